@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed import ready_made
-from raysbr.experiments.single import train_once
+from raysbr.experiments.train_once import train_once
 from raysbr.models.base import NeuralModel
 from raysbr.models.registry import MODELS, model_class
-from raysbr.search.space_files import load_space
-from raysbr.training.machine import tune_process
+from raysbr.spaces.files import load_space
+from raysbr.training.devices import tune_process
 
 SINGLE_DOMAIN = [name for name, kind in MODELS.items() if not kind.cross_domain]
 SETS = {"yoochoose-1-64": SINGLE_DOMAIN, "retailrocket": ["srgtm", "srgnn", "niser", "stan"]}

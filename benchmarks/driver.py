@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.processes import (
+from devtools.processes import (
     RAYSBR,
     SMALL,
     assert_whole,

@@ -18,19 +18,19 @@ from typing import Any
 import numpy as np
 import optuna
 
-from benchmarks.speed import fold_of, ready_made
-from raysbr.data.dataset import Period
-from raysbr.data.folds import Fold
+from benchmarks.speed import ready_made
+from raysbr.data.dataset import Dataset, FoldSpec, Period
+from raysbr.data.protocol.folds import make_fold
 from raysbr.experiments.plans import digest
 from raysbr.metrics import DEFAULT_OBJECTIVE
 from raysbr.models.registry import model_class
 from raysbr.record.schema import Epoch, Trial
-from raysbr.search.asha import should_prune
 from raysbr.search.proposals import ask, propose, searched_defaults
-from raysbr.search.space import Pruning, Space
-from raysbr.search.space_files import load_space
+from raysbr.search.pruning import should_prune
+from raysbr.spaces.files import load_space
+from raysbr.spaces.space import Pruning, Space
+from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate
-from raysbr.training.machine import tune_process
 from raysbr.training.trainer import Trainer
 
 RULES = [Pruning(grace_epochs=g, reduction_factor=r) for g in (1, 2) for r in (2, 3, 4)]
@@ -38,8 +38,10 @@ REPLAYS = 500
 
 
 class Curves:
-    def __init__(self, model: str, fold: Fold, cache: Path) -> None:
-        self.model, self.fold, self.cache = model, fold, cache
+    def __init__(self, model: str, dataset: Dataset, cache: Path) -> None:
+        self.model, self.cache = model, cache
+        self.spec = FoldSpec.scoring(Period.VALIDATION, dataset.rules)
+        self.fold = make_fold(dataset.log, self.spec)
         cache.mkdir(parents=True, exist_ok=True)
 
     def epochs(self, params: dict[str, Any], seed: int) -> Iterator[float]:
@@ -69,7 +71,9 @@ def default_search(curves: Curves, space: Space, seed: int) -> Iterator[float]:
             propose(space, trials, DEFAULT_OBJECTIVE, seed) if trials else searched_defaults(space)
         )
         params = space.defaults | point
-        trial = Trial(id="", search="", model="", params=params, seed=seed, searched=point)
+        trial = Trial(
+            id="", search="", model="", params=params, seed=seed, fold=curves.spec, searched=point
+        )
         trial.status, rivals = "completed", [each.curve(DEFAULT_OBJECTIVE) for each in trials]
         for value in curves.epochs(params, seed):
             yield value
@@ -114,8 +118,8 @@ def main() -> None:
     options.cache = options.cache or Path(scratch.name)
     tune_process(1)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    fold = fold_of(ready_made(options.data / "yoochoose-100k"), Period.VALIDATION)
-    curves, space = Curves(options.model, fold, options.cache), load_space(options.model)
+    dataset = ready_made(options.data / "yoochoose-100k")
+    curves, space = Curves(options.model, dataset, options.cache), load_space(options.model)
     searches = [random_search(curves, space, options.trials, s) for s in range(options.seeds)]
     replay_rules(searches)
     for seed, whole in enumerate([] if options.only_pruning else searches):

@@ -23,17 +23,17 @@ import torch
 
 from benchmarks.steps import Ours, RecBole, median_speeds, product_rate
 from raysbr.data.batches import Batch
-from raysbr.data.dataset import CaseRules, Dataset, Log, Period
-from raysbr.data.folds import Fold, make_fold
+from raysbr.data.dataset import CaseRules, Dataset, FoldSpec, Log, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
-from raysbr.experiments.single import train_once
+from raysbr.data.protocol.folds import Fold, make_fold
+from raysbr.experiments.train_once import train_once
 from raysbr.models.registry import model_class
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
-from raysbr.search.space_files import load_space
+from raysbr.spaces.files import load_space
+from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate
-from raysbr.training.machine import tune_process
 
 PLAIN = {"loss": "full", "repeat_bonus": False}
 EQUAL = PLAIN | {"dim": 100, "batch_size": 100}
@@ -50,7 +50,7 @@ def ready_made(folder: Path, min_prefix: int = 1) -> Dataset:
 
 
 def fold_of(dataset: Dataset, period: Period = Period.TEST) -> Fold:
-    return make_fold(dataset.log, dataset.rules, period)
+    return make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
 
 
 def show(runners: dict[str, Ours | RecBole], examples: int) -> dict[str, float]:
@@ -191,7 +191,7 @@ def _large_catalogue(items: int) -> tuple[float, float, float]:
         item_ids=pa.array(np.arange(items)).cast(pa.string()),
         domains=("all",),
     )
-    fold = make_fold(log, CaseRules(1, 1, False), Period.VALIDATION)
+    fold = make_fold(log, FoldSpec.scoring(Period.VALIDATION, CaseRules(1, 1, False)))
     assert len(fold.catalogues[0]) == items
     runner = Ours("srgnn", fold, dim=64, loss="sampled")
     step = runner.batch_size / median_speeds({"": runner}, 10_240)[""]

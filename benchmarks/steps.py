@@ -15,10 +15,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from raysbr.data.batches import Batch
-from raysbr.data.folds import Fold
-from raysbr.models.head import product_dtype
+from raysbr.data.protocol.folds import Fold
+from raysbr.models.layers.head import product_dtype
 from raysbr.models.registry import model_class
-from raysbr.training.machine import Placement
+from raysbr.training.devices import Placement
 from raysbr.training.trainer import Trainer
 
 RECBOLE_NEEDS = (

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         run_sweep,
         train_model,
     )
-    from raysbr.serving.finding import load_recommender
+    from raysbr.serving.loading import load_recommender
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,5 +34,5 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command line starts without torch."""
     if name not in __all__:
         raise AttributeError(f"module 'raysbr' has no attribute {name!r}")
-    home = "raysbr.serving.finding" if name == "load_recommender" else "raysbr.api"
+    home = "raysbr.serving.loading" if name == "load_recommender" else "raysbr.api"
     return getattr(import_module(home), name)

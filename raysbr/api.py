@@ -1,7 +1,6 @@
 """The commands as Python calls. `import raysbr` offers them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike, environ, fspath
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -11,18 +10,18 @@ import pandas as pd
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data
-from raysbr.errors import InputError
-from raysbr.experiments.driver import Outcome
+from raysbr.data.summary import DataSummary
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.requests import Request
-from raysbr.experiments.single import train_once
+from raysbr.experiments.result import Result
+from raysbr.experiments.train_once import TrainResult, train_once
 from raysbr.models.registry import model_class, resolve
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
-from raysbr.search.space_files import load_space
-from raysbr.serving.logs import score_log
+from raysbr.serving.logs import LogScore, score_log
 from raysbr.serving.recommender import Recommender
+from raysbr.spaces.files import load_space
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 # Two sources are two domains, and None is the simulated shop.
@@ -49,46 +48,6 @@ class Options(TypedDict, total=False):
     parallel: int
 
 
-@dataclass(frozen=True, repr=False)
-class Result(Outcome):
-    """`result` is what `--json` prints."""
-
-    def __repr__(self) -> str:
-        return f"<{self.result['kind']} {self.name}: {self.result['outcomes']}>"
-
-    @property
-    def name(self) -> str:
-        return self.experiment.manifest.name
-
-    @property
-    def trials(self) -> pd.DataFrame:
-        """Params and best-epoch validation metrics, best first."""
-        objective = self.experiment.manifest.objective
-        rows = [
-            {"trial": trial.id, "status": trial.status, "seed": trial.seed, objective: None}
-            | (trial.best(objective) if trial.epochs and not trial.error else {})
-            | trial.params
-            | {"epochs_run": len(trial.epochs), "seconds": trial.seconds, "error": trial.error}
-            for trial in self.experiment.tried()
-        ]
-        table = pd.DataFrame(rows).drop(columns="domains", errors="ignore")
-        return table.sort_values(objective, ascending=False, ignore_index=True) if rows else table
-
-    @property
-    def rows(self) -> pd.DataFrame:
-        """An ablation's or a comparison's differences, intervals and verdicts."""
-        return pd.json_normalize(self.result.get("rows", []))
-
-    @property
-    def curves(self) -> pd.DataFrame:
-        return pd.DataFrame(self.result.get("curves", []))
-
-    def recommender(self, trust_code: bool = False) -> Recommender:
-        if not (best := self.result.get("best")) or not best["model"]:
-            raise InputError(f"{self.name} has no saved model. A sweep saves one when it finishes")
-        return Recommender(Folder.at(best["model"]), trust_code)
-
-
 def run_sweep(
     model: str,
     data: Data = None,
@@ -103,7 +62,7 @@ def run_sweep(
     """Search a model's settings, then refit, test and save the winner."""
     own = {"trials": trials, "hours": hours, "space": space, "preset": preset}
     request = _request("run_sweep", model, data, own | {"from_sweep": from_sweep}, options)
-    return _result(request.sweep(model, _path(space), preset, trials, hours, from_sweep))
+    return request.sweep(model, _path(space), preset, trials, hours, from_sweep)
 
 
 def run_ablation(
@@ -123,7 +82,7 @@ def run_ablation(
     request = _request(
         "run_ablation", model, data, own | {"space": space, "preset": preset}, options
     )
-    return _result(request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune))
+    return request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune)
 
 
 def run_comparison(
@@ -139,7 +98,7 @@ def run_comparison(
     own = {"trials": trials, "seeds": seeds, "spaces": spaces}
     request = _request("run_comparison", models, data, own, options)
     files = {model: Path(file) for model, file in (spaces or {}).items()}
-    return _result(request.compare(models, files, trials, seeds))
+    return request.compare(models, files, trials, seeds)
 
 
 def train_model(
@@ -149,7 +108,7 @@ def train_model(
     final: bool = False,
     preset: str | None = None,
     **options: Unpack[Options],
-) -> dict[str, Any]:
+) -> TrainResult:
     """One config in this process, on the CPU and without Ray."""
     it, model = _request("train_model", model, data, {}, options), resolve(model)
     defaults = load_space(model, None, preset, it.settings, it.epochs).defaults
@@ -160,7 +119,7 @@ def train_model(
 
 def inspect_log(
     data: Data = None, *, test_data: Data = None, data_options: Values = None
-) -> dict[str, Any]:
+) -> DataSummary:
     """How the data is read, filtered and split, and its audit."""
     options, frames, test_frames = _sources(data, test_data, data_options)
     return inspect_data(options, None, frames, test_frames).summary
@@ -168,7 +127,7 @@ def inspect_log(
 
 def evaluate_model(
     recommender: Recommender, data: Data, *, data_options: Values = None
-) -> dict[str, Any]:
+) -> LogScore:
     """Score a stored model on a newer log."""
     options, frames, _ = _sources(data, None, data_options)
     return score_log(recommender, options, frames)
@@ -208,10 +167,6 @@ def _request(call: str, model: Any, data: Data, own: dict[str, Any], options: Op
     command = f"raysbr.{call}({model!r}, {source}{arguments})"
     run = RunOptions.from_flat(given)
     return Request(sources, run, command, settings, epochs, frames=frames, test_frames=test_frames)
-
-
-def _result(outcome: Outcome) -> Result:
-    return Result(outcome.experiment, outcome.result)
 
 
 def _path(file: str | PathLike[str] | None) -> Path | None:

@@ -14,18 +14,18 @@ import torch
 import torch.distributed as dist
 
 from raysbr.data.batches import Batcher
-from raysbr.data.dataset import Period
-from raysbr.data.folds import Fold, make_fold
+from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
+from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.data.shop import Shop
 from raysbr.models.base import Model, NeuralModel
 from raysbr.models.registry import model_class, resolve
 from raysbr.record.folder import Folder
-from raysbr.search.space_files import load_space
 from raysbr.serving.recommender import Recommender
+from raysbr.spaces.files import load_space
+from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate, score_cases
-from raysbr.training.machine import Placement
 from raysbr.training.saved import save_model
 from raysbr.training.trainer import Trainer, epochs_of
 
@@ -36,7 +36,7 @@ SMALL = {"dim": 32, "epochs": 3, "batch_size": 64, "memory_size": 500, "neighbor
 def _fold(domains: int) -> Fold:
     shop = Shop(sessions=300, items=40, domains=domains, transitions=0.8, order=0, dwell=0)
     dataset = prepare(DataOptions(shop=shop))
-    return make_fold(dataset.log, dataset.rules, Period.VALIDATION)
+    return make_fold(dataset.log, FoldSpec.scoring(Period.VALIDATION, dataset.rules))
 
 
 def _trainer(reference: str, placement: Placement | None = None) -> tuple[Trainer, Fold]:

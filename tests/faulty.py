@@ -8,7 +8,7 @@ from typing import Literal
 
 import torch
 
-from raysbr.models.srgtm import SrGtm, SrGtmConfig
+from raysbr.models.session.srgtm import SrGtm, SrGtmConfig
 
 
 class FaultyConfig(SrGtmConfig):

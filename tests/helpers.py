@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from raysbr.data.batches import Batcher
-from raysbr.data.dataset import Period
-from raysbr.data.folds import make_fold
+from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
+from raysbr.data.protocol.folds import make_fold
 from raysbr.data.shop import Shop
 from raysbr.models.registry import model_class
 from raysbr.training.trainer import Trainer
@@ -18,7 +18,7 @@ TINY = {"sessions": 80, "items": 30}
 
 
 def fold_of(dataset, period=Period.VALIDATION):
-    return make_fold(dataset.log, dataset.rules, period)
+    return make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
 
 
 @cache

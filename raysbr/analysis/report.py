@@ -3,17 +3,17 @@
 import base64
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raysbr.analysis import exports
+from raysbr.analysis.data_tables import summary_tables
 from raysbr.analysis.figures import Plot, style
+from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.search_plots import SearchPlots
 from raysbr.analysis.slices import slice_table
 from raysbr.analysis.study_plots import study_plots
 from raysbr.analysis.tables import Table, leaderboard, result_tables, setting
-from raysbr.data.summary import summary_tables
 from raysbr.record.experiment import Experiment
 
 REPORT = "report.html"
@@ -21,7 +21,7 @@ ROWS_ON_PAGE = 40
 WIDE_INCHES = 8
 
 
-def report_files(experiment: Experiment, result: dict[str, Any]) -> dict[str, bytes]:
+def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, bytes]:
     manifest = experiment.manifest
     stamp = "Simulated data." if manifest.data.simulated else ""
     if result["leaks"] == "keep" and manifest.data.summary["leaked_events"]:
@@ -77,18 +77,20 @@ def _with_column(table: Table, stamp: str) -> Table:
     return replace(table, columns=[*table.columns, "Data"], rows=[[*r, stamp] for r in table.rows])
 
 
-def _plots(experiment: Experiment, result: dict[str, Any]) -> list[Plot]:
+def _plots(experiment: Experiment, result: ExperimentResult) -> list[Plot]:
     manifest = experiment.manifest
     plots = [] if manifest.kind == "sweep" else list(study_plots(experiment, result))
     for search in manifest.searches if manifest.kind != "ablation" else []:
         if search.space.search or manifest.kind == "sweep":
-            plots += SearchPlots(search, experiment.tried(search.id), manifest.objective).all()
+            plots += SearchPlots(
+                search, experiment.search_trials(search.id), manifest.objective
+            ).all()
     return plots
 
 
-def _configs(experiment: Experiment, result: dict[str, Any]) -> dict[str, str]:
-    if result.get("best"):
-        configs = {"Winner": result["best"]["params"]}
+def _configs(experiment: Experiment, result: ExperimentResult) -> dict[str, str]:
+    if best := result.get("best"):
+        configs = {"Winner": best["params"]}
     elif "winners" in result:
         configs = {f"Winner of {name}": each["params"] for name, each in result["winners"].items()}
     else:

@@ -1,19 +1,18 @@
-"""An experiment's result as JSON values: what `--json` prints and `result.json` holds."""
+"""An experiment's result, from its record."""
 
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
 
+from raysbr.analysis.result_types import ExperimentResult, SweepWinner, Winner
 from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
 from raysbr.record.experiment import Experiment, model_folder
-from raysbr.record.schema import Study
 
 SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
 
 
-def summarise(experiment: Experiment, studies: Collection[str] | None = None) -> dict[str, Any]:
-    manifest, tried = experiment.manifest, experiment.tried()
-    result: dict[str, Any] = {
+def summarise(experiment: Experiment, studies: Collection[str] | None = None) -> ExperimentResult:
+    manifest, tried = experiment.manifest, experiment.search_trials()
+    result: ExperimentResult = {
         "name": manifest.name,
         "kind": manifest.kind,
         "folder": str(experiment.folder),
@@ -24,23 +23,20 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
         "objective": manifest.objective,
         "trials": len(tried),
         "outcomes": dict(Counter(trial.status for trial in tried)),
+        "test_scorings": _test_scorings(experiment),
     }
     chosen = [study for study in manifest.studies if studies is None or study.name in studies]
     if manifest.kind == "sweep":
         result["best"] = _best(experiment)
-    elif manifest.kind == "ablation":
+    else:
         tables = [study for study in chosen if study.base]
         result["rows"] = [row for study in tables for row in study_rows(experiment, study)]
-        result["bases"] = [
-            {"study": study.name, **describe_variant(experiment, study.base)}
-            for study in tables
-            if study.base
-        ]
+        result["bases"] = [describe_variant(experiment, s, s.base) for s in tables if s.base]
+    if manifest.kind == "ablation":
         result["curves"] = [r for s in chosen if s.curve for r in curve_rows(experiment, s)]
-    else:
-        result |= _comparison(experiment, manifest.studies[0])
+    if manifest.kind == "comparison":
+        result["winners"] = _winners(experiment)
         result["notes"] += _baseline_notes(result)
-    result["test_scorings"] = _test_scorings(experiment)
     if result["test_scorings"] > 1:
         result["notes"].append(
             f"The test set has been scored {result['test_scorings']} times, once for each winner."
@@ -54,37 +50,35 @@ def _test_scorings(experiment: Experiment) -> int:
     return max(Counter(search for search, _ in tested).values(), default=0)
 
 
-def _best(experiment: Experiment) -> dict[str, Any] | None:
+def _best(experiment: Experiment) -> SweepWinner | None:
     search, objective = experiment.manifest.searches[0].id, experiment.manifest.objective
     if (winner := experiment.winner(search)) is None:
         return None
-    refit = next(iter(experiment.tests(search)), None)
+    refit = next(iter(experiment.tested_refits(search)), None)
     return {
         "trial": winner.id,
         "params": winner.params,
         "epoch": winner.best_epoch(objective),
         "validation": winner.best(objective),
-        "test": refit and refit.test,
-        "model": refit and str(model_folder(experiment.folder, refit)),
+        "test": refit.test if refit else None,
+        "model": str(model_folder(experiment.folder, refit)) if refit else None,
     }
 
 
-def _comparison(experiment: Experiment, study: Study) -> dict[str, Any]:
-    assert study.base is not None
-    objective, winners = experiment.manifest.objective, {}
-    for model in (study.base, *study.variants):
-        if winner := experiment.winner(model.searches[0]):
-            winners[model.name] = {"params": winner.params, "validation": winner.best(objective)}
+def _winners(experiment: Experiment) -> dict[str, Winner]:
     return {
-        "rows": study_rows(experiment, study),
-        "bases": [{"study": study.name, **describe_variant(experiment, study.base)}],
-        "winners": winners,
+        search.label: {
+            "params": best.params,
+            "validation": best.best(experiment.manifest.objective),
+        }
+        for search in experiment.manifest.searches
+        if (best := experiment.winner(search.id))
     }
 
 
-def _baseline_notes(result: dict[str, Any]) -> list[str]:
+def _baseline_notes(result: ExperimentResult) -> list[str]:
     scored = [row for row in result["bases"] + result["rows"] if row["mean"] is not None]
-    ordered = [row["variant"] for row in sorted(scored, key=lambda row: -row["mean"])]
+    ordered = [row["variant"] for row in sorted(scored, key=lambda row: -(row["mean"] or 0))]
     for place, name in enumerate(ordered):
         beaten = [other for other in ordered[place + 1 :] if other not in SIMPLE_BASELINES]
         if name in SIMPLE_BASELINES and beaten:

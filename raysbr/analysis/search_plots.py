@@ -14,7 +14,7 @@ from raysbr.metrics import metric_label
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import SearchPlan, Trial
 from raysbr.search.proposals import importances
-from raysbr.search.space import Dimension
+from raysbr.spaces.space import Dimension
 
 MOST_LINES = 200
 COLOURS = {"completed": BLUE, "pruned": GREY}

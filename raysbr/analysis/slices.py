@@ -43,7 +43,7 @@ def slice_table(experiment: Experiment) -> Table | None:
 def _tested(experiment: Experiment) -> dict[str, list[Trial]]:
     manifest = experiment.manifest
     if manifest.kind == "sweep":
-        return {"winner": experiment.tests(manifest.searches[0].id)}
+        return {"winner": experiment.tested_refits(manifest.searches[0].id)}
     return {name: refits_of(experiment, v) for name, v in distinct_variants(experiment).items()}
 
 

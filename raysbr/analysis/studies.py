@@ -1,19 +1,16 @@
 """The rows of ablations and comparisons, from stored per-case ranks."""
 
-from typing import Any
-
 import numpy as np
 
+from raysbr.analysis.result_types import Contrast, CurvePoint, StudyRow
 from raysbr.analysis.statistics import case_weights, paired_difference
 from raysbr.metrics import OBJECTIVES, case_values
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Study, Trial, Variant
 
-Row = dict[str, Any]
-
 
 def refits_of(experiment: Experiment, variant: Variant) -> list[Trial]:
-    refits = [refit for search in variant.searches for refit in experiment.tests(search)]
+    refits = [refit for search in variant.searches for refit in experiment.tested_refits(search)]
     return sorted(refits, key=lambda refit: refit.seed)
 
 
@@ -27,14 +24,15 @@ def distinct_variants(experiment: Experiment) -> dict[str, Variant]:
     return dict(first.values())
 
 
-def describe_variant(experiment: Experiment, variant: Variant) -> Row:
+def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> StudyRow:
     """Its test metrics over seeds, and its cost."""
     refits = refits_of(experiment, variant)
-    tried = [trial for search in variant.searches for trial in experiment.tried(search)]
+    tried = [trial for search in variant.searches for trial in experiment.search_trials(search)]
     epochs = [epoch.cost for refit in refits for epoch in refit.epochs]
     tests = [refit.test or {} for refit in refits]
     mean, spread = _mean_and_spread([test[experiment.manifest.objective] for test in tests])
     return {
+        "study": study.name,
         "variant": variant.name,
         "seeds": len(refits),
         "mean": mean,
@@ -45,12 +43,12 @@ def describe_variant(experiment: Experiment, variant: Variant) -> Row:
     }
 
 
-def study_rows(experiment: Experiment, study: Study) -> list[Row]:
+def study_rows(experiment: Experiment, study: Study) -> list[StudyRow]:
     assert study.base is not None
     comparisons = sum(variant.applicable for variant in study.variants)
     rows = []
     for variant in study.variants:
-        row = {"study": study.name, **describe_variant(experiment, variant)}
+        row = describe_variant(experiment, study, variant)
         row |= {"base": study.base.name, "base_mean": None, "delta": None, "interval": None}
         row |= {"detectable": None, "verdict": "inconclusive", "note": None}
         if variant.applicable:
@@ -61,18 +59,29 @@ def study_rows(experiment: Experiment, study: Study) -> list[Row]:
     return rows
 
 
-def curve_rows(experiment: Experiment, study: Study) -> list[Row]:
+def curve_rows(experiment: Experiment, study: Study) -> list[CurvePoint]:
     """On validation: a curve is for choosing a setting."""
-    objective, rows = experiment.manifest.objective, []
+    objective = experiment.manifest.objective
+    rows: list[CurvePoint] = []
     for variant in study.variants:
         winners = [w for search in variant.searches if (w := experiment.winner(search))]
         mean, spread = _mean_and_spread([max(winner.curve(objective)) for winner in winners])
-        point = {"study": study.name, "key": study.curve, "value": variant.value}
-        rows.append(point | {"seeds": len(winners), "mean": mean, "spread": spread})
+        rows.append(
+            {
+                "study": study.name,
+                "key": str(study.curve),
+                "value": variant.value,
+                "seeds": len(winners),
+                "mean": mean,
+                "spread": spread,
+            }
+        )
     return rows
 
 
-def _against_base(experiment: Experiment, variant: Variant, base: Variant, comparisons: int) -> Row:
+def _against_base(
+    experiment: Experiment, variant: Variant, base: Variant, comparisons: int
+) -> Contrast:
     ours, theirs = ({t.seed: t for t in refits_of(experiment, each)} for each in (variant, base))
     if not ours or not theirs:
         lacking = base if ours else variant
@@ -98,7 +107,7 @@ def _against_base(experiment: Experiment, variant: Variant, base: Variant, compa
     group, domain = cases["group"][shared], cases["domain"][shared]
     weight = case_weights(domain)
     base_mean = float((base_values @ weight).mean())
-    row: Row = {"base_mean": base_mean, "delta": float((values @ weight).mean()) - base_mean}
+    row: Contrast = {"base_mean": base_mean, "delta": float((values @ weight).mean()) - base_mean}
     notes = []
     if not shared.all():
         notes.append(f"on {experiment.manifest.data.domains[domain[0]]} alone")

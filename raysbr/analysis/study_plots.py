@@ -1,12 +1,12 @@
 """Plots of ablations and comparisons."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from raysbr.analysis.figures import BLUE, GREEN, GREY, RED, Plot, new_axes
+from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
 from raysbr.analysis.studies import distinct_variants
 from raysbr.analysis.tables import setting
 from raysbr.metrics import metric_label
@@ -15,7 +15,7 @@ from raysbr.record.experiment import Experiment
 VERDICT_COLOURS = {"better": GREEN, "worse": RED}
 
 
-def study_plots(experiment: Experiment, result: dict[str, Any]) -> Iterator[Plot]:
+def study_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Plot]:
     label = metric_label(result["objective"])
     if rows := [row for row in result["rows"] if row["delta"] is not None]:
         yield _forest(rows, label, result["kind"])
@@ -29,11 +29,16 @@ def study_plots(experiment: Experiment, result: dict[str, Any]) -> Iterator[Plot
         yield _cost(result, label)
 
 
-def _name(row: dict[str, Any], kind: str) -> str:
+def _name(row: StudyRow, kind: str) -> str:
     return f"{row['study']}: {row['variant']}" if kind == "ablation" else row["variant"]
 
 
-def _forest(rows: list[dict[str, Any]], label: str, kind: str) -> Plot:
+def _in_percent(rows: Sequence[StudyRow | CurvePoint]) -> tuple[list[float], list[float]]:
+    """Means and spreads."""
+    return [100 * (r["mean"] or 0) for r in rows], [100 * (r["spread"] or 0) for r in rows]
+
+
+def _forest(rows: list[StudyRow], label: str, kind: str) -> Plot:
     x = f"Test {label} minus that of {rows[0]['base']} (points)"
     figure, axes = new_axes(x, size=(10.6, 1 + 0.28 * len(rows)))
     axes.axvline(0, color="black", linewidth=0.8)
@@ -41,7 +46,7 @@ def _forest(rows: list[dict[str, Any]], label: str, kind: str) -> Plot:
         colour = VERDICT_COLOURS.get(row["verdict"], GREY)
         if row["interval"]:
             axes.plot(100 * np.array(row["interval"]), [place, place], color=colour, linewidth=2)
-        axes.plot(100 * row["delta"], place, "o", color=colour)
+        axes.plot(100 * (row["delta"] or 0), place, "o", color=colour)
         where = axes.get_yaxis_transform()
         axes.text(1.01, place, row["verdict"], color=colour, va="center", transform=where)
     names = [_name(row, kind) for row in rows]
@@ -50,9 +55,9 @@ def _forest(rows: list[dict[str, Any]], label: str, kind: str) -> Plot:
     return Plot("forest", "Differences from the base", caption, figure)
 
 
-def _curve(index: int, points: list[dict[str, Any]], label: str) -> Plot:
+def _curve(index: int, points: list[CurvePoint], label: str) -> Plot:
     figure, axes = new_axes(points[0]["key"], f"Validation {label} (%)")
-    means, spreads = ([100 * (p[key] or 0) for p in points] for key in ("mean", "spread"))
+    means, spreads = _in_percent(points)
     axes.errorbar(range(len(points)), means, spreads, fmt="o-", color=BLUE, capsize=3)
     axes.set(xticks=range(len(points)), xticklabels=[setting(p["value"]) for p in points])
     caption = "Bars are the SD over seeds." if any(spreads) else "One seed: the spread is unknown."
@@ -76,21 +81,23 @@ def _learning_curves(experiment: Experiment, label: str) -> Iterator[Plot]:
     yield Plot("learning-curves", "Learning curves", "Mean over seeds.", figure)
 
 
-def _cost(result: dict[str, Any], label: str) -> Plot:
+def _cost(result: ExperimentResult, label: str) -> Plot:
     """Two panels of rows: labelled points that lie this close together would overlap."""
     distinct = {
         (row["mean"], row["seconds_per_epoch"]): row
         for row in reversed(result["bases"] + result["rows"])
         if row["mean"] is not None
     }
-    rows = sorted(distinct.values(), key=lambda row: row["seconds_per_epoch"])
+    rows = sorted(distinct.values(), key=lambda row: row["seconds_per_epoch"] or 0)
     figure, accuracy = new_axes(size=(10.6, 1 + 0.28 * len(rows)))
     accuracy.remove()
     accuracy, cost = figure.subplots(1, 2, sharey=True)
-    means, spreads = ([100 * (row[key] or 0) for row in rows] for key in ("mean", "spread"))
+    means, spreads = _in_percent(rows)
     accuracy.errorbar(means, range(len(rows)), xerr=spreads, fmt="o", color=BLUE)
     names = [_name(row, result["kind"]) for row in rows]
     accuracy.set(xlabel=f"Test {label} (%)", yticks=range(len(rows)), yticklabels=names)
-    cost.barh(range(len(rows)), [row["seconds_per_epoch"] for row in rows], color=GREY, height=0.6)
+    cost.barh(
+        range(len(rows)), [row["seconds_per_epoch"] or 0 for row in rows], color=GREY, height=0.6
+    )
     cost.set(xlabel="Training seconds per epoch")
     return Plot("cost", "Accuracy against cost", "Bars on the left are the SD over seeds.", figure)

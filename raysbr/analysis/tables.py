@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from raysbr.analysis.result_types import ExperimentResult, StudyRow
 from raysbr.metrics import Metrics, metric_label
 from raysbr.record.experiment import Experiment, ranked
 
@@ -60,8 +61,10 @@ def metrics_table(periods: dict[str, Metrics | None]) -> Table:
 
 def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     manifest = experiment.manifest
-    trials = ranked(experiment.tried(), manifest.objective)
-    trials += [trial for trial in experiment.tried() if trial.status in ("failed", "running")]
+    trials = ranked(experiment.search_trials(), manifest.objective)
+    trials += [
+        trial for trial in experiment.search_trials() if trial.status in ("failed", "running")
+    ]
     keys = list(dict.fromkeys(key for plan in manifest.searches for key in plan.space.search))
     labels = {plan.id: plan.label for plan in manifest.searches}
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
@@ -90,7 +93,7 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     return Table("leaderboard", "Leaderboard", columns, rows, caption, keys[::-1])
 
 
-def study_tables(result: dict[str, Any]) -> list[Table]:
+def study_tables(result: ExperimentResult) -> list[Table]:
     label, tables = metric_label(result["objective"]), []
     other = "mrr_at_20" if result["objective"] == "recall_at_20" else "recall_at_20"
     if result.get("rows") or result.get("bases"):
@@ -124,7 +127,7 @@ def study_tables(result: dict[str, Any]) -> list[Table]:
     return tables
 
 
-def _study_row(row: dict[str, Any], other_metric: str) -> list[str]:
+def _study_row(row: StudyRow, other_metric: str) -> list[str]:
     interval = row.get("interval")
     return [
         row["study"],
@@ -143,7 +146,7 @@ def _study_row(row: dict[str, Any], other_metric: str) -> list[str]:
 
 
 def result_tables(
-    experiment: Experiment, result: dict[str, Any], trials: int | None
+    experiment: Experiment, result: ExperimentResult, trials: int | None
 ) -> list[Table]:
     """The tables that state the result, with at most `trials` rows of a sweep's leaderboard."""
     if result["kind"] != "sweep":

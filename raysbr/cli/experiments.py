@@ -16,9 +16,9 @@ from raysbr.cli.output import command_line, console, print_json, print_notes, pr
 from raysbr.data.options import DataOptions
 
 if TYPE_CHECKING:
-    from raysbr.experiments.driver import Outcome
     from raysbr.experiments.options import RunOptions
     from raysbr.experiments.requests import Request
+    from raysbr.experiments.result import Result
 
 LEADERS = 10
 Seeds = Annotated[int, typer.Option(help="Runs of each variant or winner.")]
@@ -72,7 +72,7 @@ def ablate(
 ) -> None:
     """Run the studies that a model's space declares, with intervals and verdicts."""
 
-    def start(request: "Request") -> "Outcome":
+    def start(request: "Request") -> "Result":
         return request.ablate(model, space, preset, study or (), seeds, from_sweep, tune)
 
     _run(start, run, data, settings, epochs, as_json)
@@ -98,7 +98,7 @@ def compare(
 
 
 def _run(
-    start: "Callable[[Request], Outcome]",
+    start: "Callable[[Request], Result]",
     run: "RunOptions",
     data: DataOptions,
     settings: list[str] | None,
@@ -114,22 +114,22 @@ def _run(
     try:
         # Standard output is for the result, whatever Ray or a user's model prints.
         with redirect_stdout(sys.stderr):
-            outcome = start(Request(data, run, command, assignments(settings), epochs, progress))
+            finished = start(Request(data, run, command, assignments(settings), epochs, progress))
     finally:
         progress.close()
-    result, screen = outcome.result, console(stderr=as_json)
-    for table in result_tables(outcome.experiment, result, LEADERS):
+    result, screen = finished.result, console(stderr=as_json)
+    for table in result_tables(finished.experiment, result, LEADERS):
         print_table(screen, table)
     screen.print()
     print_notes(screen, result["notes"])
-    for label, text in _next_steps(outcome, run):
+    for label, text in _next_steps(finished, run):
         screen.print(f"{label + ':':<10}{text}", soft_wrap=True)
     if as_json:
         print_json(result)
 
 
-def _next_steps(outcome: "Outcome", run: "RunOptions") -> list[tuple[str, str]]:
-    result, manifest = outcome.result, outcome.experiment.manifest
+def _next_steps(finished: "Result", run: "RunOptions") -> list[tuple[str, str]]:
+    result, manifest = finished.result, finished.experiment.manifest
     steps = [("Report", result["report"])]
     if "model_uri" in result:
         steps.append(("Model", result["model_uri"]))

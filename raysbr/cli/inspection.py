@@ -1,16 +1,16 @@
 """A data set's summary in the terminal."""
 
 import re
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from raysbr.data.summary import summary_tables
+from raysbr.analysis.data_tables import summary_tables
+from raysbr.data.summary import DataSummary
 
 
-def show_summary(summary: dict[str, Any], console: Console) -> None:
+def show_summary(summary: DataSummary, console: Console) -> None:
     for title, rows in summary_tables(summary):
         table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
         table.add_column(style="cyan", no_wrap=True)

@@ -41,10 +41,10 @@ def train(
 
     from raysbr.analysis.tables import metrics_table
     from raysbr.experiments.loading import load_data
-    from raysbr.experiments.single import train_once
+    from raysbr.experiments.train_once import train_once
     from raysbr.models.registry import model_class, resolve
-    from raysbr.search.space_files import load_space
-    from raysbr.training.machine import Placement, pick_device, tune_process
+    from raysbr.spaces.files import load_space
+    from raysbr.training.devices import Placement, pick_device, tune_process
 
     model = resolve(model)
     defaults = load_space(model, space, preset, assignments(settings), epochs).defaults
@@ -62,8 +62,10 @@ def train(
 
     with redirect_stdout(sys.stderr):
         result = train_once(model, config, dataset, final, seed, placement, show)
-    period, screen = "test" if final else "validation", console(stderr=as_json)
-    print_table(screen, metrics_table({period: result[period]}))
+    screen = console(stderr=as_json)
+    print_table(
+        screen, metrics_table({"validation": result.get("validation"), "test": result.get("test")})
+    )
     print_notes(screen, result["notes"])
     if as_json:
         print_json(result)
@@ -90,7 +92,7 @@ def models(
     from raysbr.analysis.tables import Table, setting
     from raysbr.models.plugins import entry_point_names
     from raysbr.models.registry import MODELS, model_class, resolve
-    from raysbr.search.space_files import load_space
+    from raysbr.spaces.files import load_space
 
     screen, listed = console(stderr=as_json), {}
     for name in [model] if model else [*MODELS, *entry_point_names()]:
@@ -118,7 +120,7 @@ def space(
 ) -> None:
     """Write a copy of a model's search space to edit, for `--space`."""
     from raysbr.models.registry import resolve, short_name
-    from raysbr.search.space_files import own_space
+    from raysbr.spaces.files import own_space
 
     model = resolve(model)
     if not (original := own_space(model)):

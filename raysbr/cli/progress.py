@@ -26,7 +26,9 @@ class LiveProgress(Observer):
         self.objective = experiment.manifest.objective
         self.labels = {s.id: s.label for s in plan.searches if plan.kind == "ablation"}
         ids = {search.id for search in plan.searches}
-        self.ended = sum(t.status != "running" and t.search in ids for t in experiment.tried())
+        self.ended = sum(
+            t.status != "running" and t.search in ids for t in experiment.search_trials()
+        )
         budget = sum(search.trials for search in plan.searches)
         self.budget = f"/{budget}" if budget < UNLIMITED else ""
         verb = "Continuing" if experiment.trials else "Starting"

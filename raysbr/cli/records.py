@@ -9,6 +9,7 @@ from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from raysbr.analysis.result_types import ExperimentResult
     from raysbr.record.experiment import Experiment
 
 OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lists it.")]
@@ -59,7 +60,7 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
     from raysbr.record.lock import live_driver
     from raysbr.record.schema import UNLIMITED
 
-    manifest, tried = experiment.manifest, experiment.tried()
+    manifest, tried = experiment.manifest, experiment.search_trials()
     best = next(iter(ranked(tried, manifest.objective)), None)
     budget = sum(search.trials for search in manifest.searches)
     state = "finished" if manifest.finished else "stopped"
@@ -93,7 +94,7 @@ def stop(name: flags.Name, out: flags.Out = "runs") -> None:
         console().print(f"{name} is not running.")
 
 
-def _publish(name: str, out: str, tracking_uri: str | None) -> dict[str, Any]:
+def _publish(name: str, out: str, tracking_uri: str | None) -> "ExperimentResult":
     from raysbr.experiments.publishing import publish
     from raysbr.record.experiment import Experiment
     from raysbr.record.folder import Folder

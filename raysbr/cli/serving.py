@@ -61,7 +61,7 @@ def recommend(
     """The next items, from a sweep's winner."""
     from raysbr.analysis.tables import Table, number
     from raysbr.models.registry import model_class
-    from raysbr.serving.finding import load_recommender
+    from raysbr.serving.loading import load_recommender
     from raysbr.serving.logs import session_queries
 
     if bool(items) == bool(sessions) or (sessions and (time or other or other_time)):
@@ -120,7 +120,7 @@ def evaluate(
 ) -> None:
     """Score a stored model on a newer log."""
     from raysbr.analysis.tables import metrics_table
-    from raysbr.serving.finding import load_recommender
+    from raysbr.serving.loading import load_recommender
     from raysbr.serving.logs import score_log
 
     result, screen = (

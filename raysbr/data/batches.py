@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from raysbr.data.dataset import MICROSECONDS
-from raysbr.data.folds import Cases, Stream
+from raysbr.data.protocol.folds import Cases, Stream
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,14 @@ import time
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from raysbr.data.dataset import CaseRules, Dataset, Log
-from raysbr.data.files import find_parts
+from raysbr.data.dataset import Dataset, Log
 from raysbr.data.options import DataOptions
+from raysbr.data.reading.files import find_parts
 from raysbr.errors import InputError
 
 FORMAT_VERSION = 1
@@ -41,7 +40,7 @@ def cached(folder: Path, options: DataOptions, build: Callable[[], Dataset]) -> 
 def _key(options: DataOptions) -> str:
     digest = hashlib.sha256(f"{FORMAT_VERSION} {options.model_dump_json()}".encode())
     # With the code in the key, an upgrade never serves what an older reader made of a file.
-    code = sorted(Path(__file__).parent.glob("*.py"))
+    code = sorted(Path(__file__).parent.rglob("*.py"))
     parts = [part for source in options.data + options.test_data for part in find_parts(source)]
     for path in code + parts:
         try:
@@ -58,7 +57,6 @@ def _store(entry: Path, dataset: Dataset) -> None:
     details = {
         "item_ids": log.item_ids.to_pylist(),
         "domains": log.domains,
-        "rules": asdict(dataset.rules),
         "summary": dataset.summary,
     }
     arrays["details"] = np.frombuffer(json.dumps(details).encode(), np.uint8)
@@ -84,8 +82,7 @@ def _load(entry: Path) -> Dataset:
     log = Log(**arrays, time=times, item_ids=item_ids, domains=tuple(details["domains"]))
     with suppress(OSError):
         entry.touch()
-    rules = CaseRules(**details["rules"])
-    return Dataset(log, rules, summary["fingerprint"], False, tuple(summary["notes"]), summary)
+    return Dataset(log, summary)
 
 
 def _evict(folder: Path, keep: Path) -> None:

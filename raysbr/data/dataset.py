@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from raysbr.data.summary import DataSummary
 
 MICROSECONDS = 1_000_000
 DAY = 86_400 * MICROSECONDS
@@ -41,10 +42,37 @@ class CaseRules:
 
 
 @dataclass(frozen=True)
+class FoldSpec:
+    """Names a fold: the events that are fitted, those that are scored, and the rules for cases."""
+
+    fitted: tuple[Period, ...]
+    scored: tuple[Period, ...]  # may be empty
+    rules: CaseRules
+
+    @classmethod
+    def scoring(cls, period: Period, rules: CaseRules) -> "FoldSpec":
+        """Fits on every earlier period."""
+        return cls(tuple(each for each in Period if each < period), (period,), rules)
+
+
+@dataclass(frozen=True)
 class Dataset:
     log: Log
-    rules: CaseRules
-    fingerprint: str
-    simulated: bool
-    notes: tuple[str, ...]  # what a reader of any result must know, such as shuffled ties
-    summary: dict[str, Any]  # what `raysbr inspect` prints, as JSON values
+    summary: DataSummary
+
+    @property
+    def rules(self) -> CaseRules:
+        return CaseRules(**self.summary["rules"])
+
+    @property
+    def fingerprint(self) -> str:
+        return self.summary["fingerprint"]
+
+    @property
+    def simulated(self) -> bool:
+        return self.summary["simulated"]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any result must know, such as that ties were shuffled."""
+        return self.summary["notes"]

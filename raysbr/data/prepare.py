@@ -4,23 +4,24 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from raysbr.data.audit import audit
 from raysbr.data.cache import cached
 from raysbr.data.dataset import CaseRules, Dataset, Log
-from raysbr.data.events import Events, number_runs, opens_run
-from raysbr.data.filters import apply_filters, case_rules
-from raysbr.data.leaks import handle_leaks, leak_refusal
 from raysbr.data.options import DataOptions, flag
-from raysbr.data.ordering import arrange
+from raysbr.data.protocol.audit import audit
+from raysbr.data.protocol.events import Events, number_runs, opens_run
+from raysbr.data.protocol.filters import apply_filters, case_rules
+from raysbr.data.protocol.leaks import handle_leaks, leak_refusal
+from raysbr.data.protocol.ordering import arrange
+from raysbr.data.protocol.split import split
+from raysbr.data.reading.sources import Source, name_domains, read_sources
 from raysbr.data.simulator import simulate
-from raysbr.data.sources import Record, Source, name_domains, read_sources
-from raysbr.data.split import split
+from raysbr.data.summary import DataSummary, Rules, SummaryDraft
 from raysbr.errors import InputError
 
 SIMULATED_NOTE = "The data is a simulated shop, not real clicks. Give --data to use your own."
@@ -60,7 +61,7 @@ def read_whole_log(
     options: DataOptions, frames: Sequence[pd.DataFrame] = ()
 ) -> tuple[Log, list[str]]:
     """The events in order, neither filtered nor split, and notes on how they were read."""
-    sources, record = _sources(options.data, frames), Record()
+    sources, draft = _sources(options.data, frames), SummaryDraft()
     if not sources:
         raise InputError("Give the log as --data")
     for key in sorted(options.model_fields_set):
@@ -68,8 +69,8 @@ def read_whole_log(
         if cuts and getattr(options, key):
             raise InputError(f"The whole log is scored, so {flag(key)} does not apply")
     file_domains = name_domains(sources) if len(sources) == 2 else ()
-    table = read_sources(sources, [], options, record)
-    return _to_log(arrange(table, file_domains, options, record)), record.notes
+    table = read_sources(sources, [], options, draft)
+    return _to_log(arrange(table, file_domains, options, draft)), draft.notes
 
 
 def _sources(paths: tuple[str, ...], frames: Sequence[pd.DataFrame]) -> list[Source]:
@@ -78,33 +79,33 @@ def _sources(paths: tuple[str, ...], frames: Sequence[pd.DataFrame]) -> list[Sou
 
 def _build(training: list[Source], test: list[Source], options: DataOptions) -> Dataset:
     simulated, ready_made = not training, bool(test)
-    record = Record(notes=[SIMULATED_NOTE] if simulated else [])
+    draft = SummaryDraft(notes=[SIMULATED_NOTE] if simulated else [])
     file_domains = name_domains(training) if len(training) == 2 else ()
-    table = read_sources(training or [simulate(options.shop)], test, options, record)
+    table = read_sources(training or [simulate(options.shop)], test, options, draft)
     if simulated:
-        record.facts["sources"][0] |= {"source": "the simulated shop", "format": "generated"}
-    events = arrange(table, file_domains, options, record)
-    events = apply_filters(events, options, ready_made, record)
-    events = split(events, options, ready_made, record)
-    events = handle_leaks(events, options, record)
+        draft.facts["sources"][0] |= {"source": "the simulated shop", "format": "generated"}
+    events = arrange(table, file_domains, options, draft)
+    events = apply_filters(events, options, ready_made, draft)
+    events = split(events, options, ready_made, draft)
+    events = handle_leaks(events, options, draft)
     log, rules = _to_log(events), case_rules(options, ready_made)
     del events
-    summary = {
+    summary: DataSummary = {
         "simulated": simulated,
         "fingerprint": _fingerprint(log, rules),
         "has_time": log.time is not None,
         "ready_made": ready_made,
         "preset": options.preset,
-        "rules": asdict(rules),
-        **record.facts,
-        "dropped": record.dropped,
+        "rules": cast(Rules, asdict(rules)),
+        **draft.facts,
+        "dropped": draft.dropped,
         **audit(log, rules),
+        "notes": draft.notes,
     }
     if not any(summary["examples"].values()):
         raise InputError(f"The filters leave nothing. {_missing_cases(summary)}")
-    notes = (*record.notes, *_warnings(summary))
-    summary["notes"] = list(notes)
-    return Dataset(log, rules, summary["fingerprint"], simulated, notes, summary)
+    summary["notes"] += _warnings(summary)
+    return Dataset(log, summary)
 
 
 def _to_log(events: Events) -> Log:
@@ -131,7 +132,7 @@ def _fingerprint(log: Log, rules: CaseRules) -> str:
     return digest.hexdigest()[:16]
 
 
-def _warnings(summary: dict[str, Any]) -> list[str]:
+def _warnings(summary: DataSummary) -> list[str]:
     warnings = []
     if (overlap := summary["test_overlap_share"] or 0) > 0.5:
         warnings.append(f"{overlap:.0%} of test events are older than the newest training event.")
@@ -145,7 +146,7 @@ def _warnings(summary: dict[str, Any]) -> list[str]:
     return warnings
 
 
-def _missing_cases(summary: dict[str, Any]) -> str | None:
+def _missing_cases(summary: DataSummary) -> str | None:
     rules = summary["rules"]
     for period, counts in summary["examples_by_domain"].items():
         for domain in (domain for domain, count in counts.items() if not count):

@@ -1,123 +1,99 @@
-"""A data set's summary as titled rows of text, for the terminal and for reports."""
+"""What preparing a data set found: the JSON object that `raysbr inspect` prints."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NotRequired
 
-Rows = list[tuple[str, str]]
-_LISTED_SOURCES = 4
-_LEAK_OUTCOMES = {"refuse": "training is refused", "drop": "dropped", "keep": "kept"}
+from typing_extensions import TypedDict  # before Python 3.12, pydantic validates only this one
 
-
-def summary_tables(summary: dict[str, Any]) -> list[tuple[str, Rows]]:
-    """The text is plain and may hold users' words, so escape it for any markup."""
-    return [
-        ("Read", _read(summary)),
-        ("Filters", _filters(summary)),
-        ("Split", _split(summary)),
-        ("Audit", _audit(summary)),
-    ]
+Counts = dict[str, int]
 
 
-def _percent(share: float | None) -> str:
-    return "not applicable" if share is None else f"{share:.1%}"
+class SourceSummary(TypedDict):
+    source: str
+    format: str
+    events: int
+    columns: dict[str, str]  # from role to name
+    ignored_columns: list[str]
+    time: str | None  # how times were understood
+    use: NotRequired[str]
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+class Dropped(TypedDict):
+    filter: str
+    events: int
 
 
-def _total(counts: dict[str, int]) -> str:
-    return f"{sum(counts.values()):,}" + (f" ({_counts(counts)})" if len(counts) > 1 else "")
+class Ties(TypedDict):
+    share: float
+    in_item_order: float | None
+    shuffled: bool
 
 
-def _read(summary: dict[str, Any]) -> Rows:
-    rows = []
-    for source in summary["sources"][:_LISTED_SOURCES]:
-        columns = ", ".join(f"{role} = {name}" for role, name in source["columns"].items())
-        if source["ignored_columns"]:
-            columns += f"; ignored: {', '.join(source['ignored_columns'])}"
-        rows += [
-            (source["use"].capitalize(), f"{source['source']} ({source['format']})"),
-            ("  Columns", columns),
-            ("  Time", source["time"] or "none, so the order of the rows is used"),
-        ]
-    if (more := len(summary["sources"]) - _LISTED_SOURCES) > 0:
-        rows.append(("More files", f"{more:,}"))
-    for figure in ("events", "items"):
-        counts = {name: domain[figure] for name, domain in summary["domains"].items()}
-        split = f" ({_counts(counts)})" if len(counts) > 1 else ""
-        rows.append((figure.capitalize(), f"{summary[figure]:,}{split}"))
-    rows.append(("Sessions", f"{summary['sessions']:,}, by {summary['grouped_by']}"))
-    if summary["users"] is not None:
-        rows.append(("Users", f"{summary['users']:,}"))
-    if "event_types" in summary:
-        rows.append(("Event types", _counts(summary["event_types"])))
-    return [*rows, ("Fingerprint", summary["fingerprint"])]
+class PeriodSummary(TypedDict):
+    events: int
+    sessions: int
+    start: str | None
+    end: str | None
 
 
-def _filters(summary: dict[str, Any]) -> Rows:
-    rows = [("Preset", summary["preset"])] if summary["preset"] else []
-    rows += [("Dropped", f"{d['events']:,} events: {d['filter']}") for d in summary["dropped"]]
-    rules, vocabulary, unknown = summary["rules"], summary["vocabulary"], summary["unknown_share"]
-    fate = "scored as misses" if rules["score_unknown"] else "dropped"
-    length = summary["session_length"]
-    return [
-        *rows,
-        (
-            "Vocabulary",
-            f"{_total(vocabulary['validation'])} items with {rules['min_item_count']} or more "
-            f"training clicks; {_total(vocabulary['test'])} at the refit",
-        ),
-        (
-            "Outside it",
-            f"{unknown['validation']:.1%} of validation and {unknown['test']:.1%} of test events, "
-            f"{fate}",
-        ),
-        (
-            "Session length",
-            f"median {length['median']:g}, mean {length['mean']:.1f}, "
-            f"95th percentile {length['p95']:.0f}, longest {length['max']:,}",
-        ),
-    ]
+class Rules(TypedDict):
+    min_item_count: int
+    min_prefix: int
+    score_unknown: bool
 
 
-def _split(summary: dict[str, Any]) -> Rows:
-    test = "ready-made test set; validation " if summary["ready_made"] else ""
-    order = "time" if summary["has_time"] else "file"
-    rows = [("Cut", f"{test}by {summary['split_by']}, in {order} order")]
-    for name, period in summary["periods"].items():
-        text = (
-            f"{_total(summary['examples_by_domain'][name])} cases, {period['events']:,} events, "
-            f"{period['sessions']:,} sessions"
-        )
-        if period["start"]:
-            start, end = (period[edge][:16].replace("T", " ") for edge in ("start", "end"))
-            text += f", {start} to {end} UTC"
-        rows.append((name.capitalize(), text))
-    return [*rows, ("Refit", f"{summary['refit_examples']:,} cases of train plus validation")]
+class Facts(TypedDict, total=False):
+    """Each step of the preparation adds its own."""
+
+    sources: list[SourceSummary]
+    events: int
+    sessions: int
+    items: int
+    users: int | None
+    domains: dict[str, Counts]
+    grouped_by: str
+    event_types: Counts
+    ties: Ties | None
+    duplicate_rows: int | None
+    split_by: str
+    leaked_events: int
+    leaked_validation_events: int
+    leaks: str
 
 
-def _audit(summary: dict[str, Any]) -> Rows:
-    leaked, shared = summary["leaked_events"], summary["leaked_validation_events"]
-    shared_outcome = "kept" if summary["leaks"] == "keep" else "dropped"
-    duplicates, ties, repeats = summary["duplicate_rows"], summary["ties"], summary["repeat_share"]
-    rows = [
-        (
-            "In train and test",
-            f"{leaked:,} events" + bool(leaked) * f", {_LEAK_OUTCOMES[summary['leaks']]}",
-        ),
-        ("In train and validation", f"{shared:,} events" + bool(shared) * f", {shared_outcome}"),
-        ("Test events in training time", _percent(summary["test_overlap_share"])),
-        ("Duplicate rows", "not applicable" if duplicates is None else f"{duplicates:,}"),
-        ("Repeated targets", ", ".join(f"{name} {_percent(s)}" for name, s in repeats.items())),
-        ("Tied timestamps", _percent(ties and ties["share"])),
-    ]
-    if ties and ties["in_item_order"] is not None:
-        outcome = "shuffled" if ties["shuffled"] else "file order kept"
-        rows.append(
-            ("Ties in item order", f"{ties['in_item_order']:.1%} (chance is 50%), {outcome}")
-        )
-    for name, floor in summary["successor_floor"].items():
-        if floor:
-            scores = f"Recall@20 {floor['recall_at_20']:.4f}, MRR@20 {floor['mrr_at_20']:.4f}"
-            rows.append((f"Successor rule, {name}", scores))
-    return rows
+class Audit(TypedDict):
+    """The dictionaries go by period, then by domain."""
+
+    examples: Counts
+    examples_by_domain: dict[str, Counts]
+    refit_examples: int
+    periods: dict[str, PeriodSummary]
+    session_length: dict[str, int | float]
+    test_overlap_share: float | None
+    vocabulary: dict[str, Counts]
+    unknown_share: dict[str, float]
+    repeat_share: dict[str, float | None]
+    successor_floor: dict[str, dict[str, float] | None]
+
+
+class DataSummary(Facts, Audit):
+    simulated: bool
+    fingerprint: str
+    has_time: bool
+    ready_made: bool
+    preset: str | None
+    rules: Rules
+    dropped: list[Dropped]
+    notes: list[str]
+
+
+@dataclass
+class SummaryDraft:
+    """The part of the summary that is gathered while the log is read, filtered and split."""
+
+    facts: Facts = field(default_factory=Facts)
+    dropped: list[Dropped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def drop(self, reason: str, events: int) -> None:
+        self.dropped.append({"filter": reason, "events": events})

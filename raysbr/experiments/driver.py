@@ -5,16 +5,14 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
-from raysbr.data.dataset import Dataset, Period
-from raysbr.data.folds import make_fold
+from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import RunError, Stopped, StorageError
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import Plan
 from raysbr.experiments.publishing import publish
+from raysbr.experiments.result import Result
 from raysbr.experiments.resuming import default_name, open_experiment
 from raysbr.record.experiment import Experiment, check_name
 from raysbr.record.folder import Folder
@@ -23,7 +21,6 @@ from raysbr.record.schema import Trial
 from raysbr.search.coordinator import Coordinator
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
-from raysbr.training.trial_run import Workplace
 
 GO_ON = "Run the same command to go on"
 
@@ -36,20 +33,14 @@ class Observer:
     def changed(self, trial: Trial) -> None: ...
 
 
-@dataclass(frozen=True)
-class Outcome:
-    experiment: Experiment
-    result: dict[str, Any]
-
-
-def conduct(
+def run_experiment(
     plan: Plan,
     dataset: Dataset,
     data: DataOptions,
     run: RunOptions,
     command: str,
     observer: Observer,
-) -> Outcome:
+) -> Result:
     name = check_name(run.name or default_name(plan, dataset, data, run))
     store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
     with DriverLock(folder) as lock:
@@ -67,7 +58,7 @@ def conduct(
         try:
             coordinator = Coordinator(experiment, plan.searches, on_change, out_of_time)
             if coordinator.has_work():
-                _run(coordinator, dataset, run, lock.stop_requested, mirror)
+                _run_on_ray(coordinator, dataset, run, lock.stop_requested, mirror)
                 if lock.stop_requested.is_set():
                     raise Stopped(f"{name} is stopped, and its finished epochs are kept. {GO_ON}")
                 if coordinator.has_work() or coordinator.open_plans:
@@ -82,10 +73,10 @@ def conduct(
             if isinstance(error, StorageError):
                 raise StorageError(f"{error}. Nothing finished is lost. {GO_ON}") from None
             raise
-    return Outcome(experiment, result)
+    return Result(experiment, result)
 
 
-def _run(
+def _run_on_ray(
     coordinator: Coordinator,
     dataset: Dataset,
     run: RunOptions,
@@ -93,23 +84,20 @@ def _run(
     mirror: Mirror,
 ) -> None:
     # Not at the top, since a finished experiment needs no Ray.
-    from raysbr.search.runtime import ray_session
-    from raysbr.search.tuning import run_trials
+    from raysbr.execution.runtime import ray_session
+    from raysbr.execution.tuning import run_trials
 
-    validation, test = (
-        make_fold(dataset.log, dataset.rules, period) for period in (Period.VALIDATION, Period.TEST)
-    )
-    workplace = Workplace(coordinator.experiment.folder, dataset.simulated)
     # Twice, because Ray takes over SIGTERM when it starts.
     with _signals_set(stop), ray_session(run.compute.address) as embedded, _signals_set(stop):
         mirror.start()
-        run_trials(coordinator, (validation, test), workplace, run.compute, stop, embedded)
+        run_trials(coordinator, dataset, run.compute, stop, embedded)
 
 
 def _check_outcome(experiment: Experiment, plan: Plan) -> None:
     """One variant of many may fail. An experiment with no result at all has failed."""
     if any(
-        experiment.tests(s.id) if s.test_seeds else experiment.winner(s.id) for s in plan.searches
+        experiment.tested_refits(s.id) if s.test_seeds else experiment.winner(s.id)
+        for s in plan.searches
     ):
         return
     has_winner = any(experiment.winner(search.id) for search in plan.searches)

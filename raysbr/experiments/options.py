@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from raysbr.execution.resources import Compute
 from raysbr.metrics import DEFAULT_OBJECTIVE, OBJECTIVES
-from raysbr.search.resources import Compute
 from raysbr.settings import Settings
 
 

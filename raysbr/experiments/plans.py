@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.errors import InputError
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.schema import Kind, SearchPlan, Study, Trial, Variant
 from raysbr.search.proposals import warm_starts
-from raysbr.search.space import Space, SpaceFile, StudyDeclaration
 from raysbr.settings import suggestion
+from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ def digest(value: Any, length: int = 6) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
-def _tuning(model: str, space: Space, trials: int, seed: int, seeds: int) -> SearchPlan:
+def _tuning(
+    model: str, space: Space, dataset: Dataset, trials: int, seed: int, seeds: int
+) -> SearchPlan:
     runs = 1 if issubclass(model_class(model), CountingModel) else seeds
     return SearchPlan(
         id=short_name(model),
@@ -38,6 +41,8 @@ def _tuning(model: str, space: Space, trials: int, seed: int, seeds: int) -> Sea
         space=space.fixing({}),
         trials=trials if space.search else 1,
         seed=seed,
+        validation_fold=FoldSpec.scoring(Period.VALIDATION, dataset.rules),
+        test_fold=FoldSpec.scoring(Period.TEST, dataset.rules),
         test_seeds=list(range(seed, seed + runs)),
     )
 
@@ -49,8 +54,10 @@ def _variant(name: str, searches: Sequence[SearchPlan], **fields: Any) -> Varian
     )
 
 
-def sweep_plan(model: str, space: Space, trials: int, hours: float | None, seed: int) -> Plan:
-    search = _tuning(model, space, trials, seed, seeds=1)
+def sweep_plan(
+    model: str, space: Space, dataset: Dataset, trials: int, hours: float | None, seed: int
+) -> Plan:
+    search = _tuning(model, space, dataset, trials, seed, seeds=1)
     search.saves_model = True
     return Plan("sweep", {model: search.space}, [search], hours=hours)
 
@@ -61,9 +68,13 @@ def started_from(plan: Plan, origin: str, best_first: Sequence[Trial]) -> Plan:
     return replace(plan, searches=[search], origin=origin)
 
 
-def comparison_plan(spaces: Mapping[str, Space], trials: int, seeds: int, seed: int) -> Plan:
+def comparison_plan(
+    spaces: Mapping[str, Space], dataset: Dataset, trials: int, seeds: int, seed: int
+) -> Plan:
     """The first model is the base that the others are compared with."""
-    searches = [_tuning(model, space, trials, seed, seeds) for model, space in spaces.items()]
+    searches = [
+        _tuning(model, space, dataset, trials, seed, seeds) for model, space in spaces.items()
+    ]
     if len({search.id for search in searches}) < len(searches):
         raise InputError("two of the models have the same name")
     base, *others = (_variant(search.label, [search]) for search in searches)
@@ -92,9 +103,9 @@ class AblationPlanner:
     """Equal configs get equal ids, so they run once however many studies hold them."""
 
     def __init__(
-        self, model: str, space: Space, has_time: bool, seed: int, seeds: int, tuning_trials: int
+        self, model: str, space: Space, dataset: Dataset, seed: int, seeds: int, tuning_trials: int
     ) -> None:
-        self.model, self.has_time, self.tuning_trials = model, has_time, tuning_trials
+        self.model, self.dataset, self.tuning_trials = model, dataset, tuning_trials
         self.space = space.fixing({}) if tuning_trials else Space(defaults=space.defaults)
         self.seed, self.seeds = seed, seeds
         self.searches: dict[str, SearchPlan] = {}
@@ -134,7 +145,7 @@ class AblationPlanner:
         return model_class(self.model).Config.parse(values, "ablation").pinned()
 
     def _effective(self, changes: Mapping[str, Any]) -> Any:
-        return self._config(changes).effective(self.has_time)
+        return self._config(changes).effective(self.dataset.log.time is not None)
 
     def _space_with(self, changes: Mapping[str, Any]) -> Space:
         space = self.space.fixing(changes)
@@ -143,7 +154,7 @@ class AblationPlanner:
 
     def _searches(self, label: str, space: Space, tested: bool) -> list[SearchPlan]:
         """Untuned, each seed picks its own epoch. Tuned, one search picks for all seeds."""
-        whole = _tuning(self.model, space, self.tuning_trials, self.seed, self.seeds)
+        whole = _tuning(self.model, space, self.dataset, self.tuning_trials, self.seed, self.seeds)
         config_id = digest(space.model_dump(), 8)
         seeds_of = {self.seed: whole.test_seeds}
         if not space.search:

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.results import summarise
 from raysbr.record.experiment import Experiment, model_folder, ranked
 from raysbr.tracking.mirror import Mirror
@@ -16,7 +17,7 @@ COMPARED_TRIALS = 10
 
 def publish(
     experiment: Experiment, mirror: Mirror, studies: Collection[str] | None = None
-) -> dict[str, Any]:
+) -> ExperimentResult:
     """Returns the result, with the rows of these studies alone if any are named."""
     from raysbr.analysis.report import REPORT, report_files
 
@@ -38,12 +39,14 @@ def publish(
             metrics = flat_metrics(best["validation"], "winner/")
             metrics |= flat_metrics(best["test"] or {}, "test/")
         writer.write_parent("completed" if experiment.manifest.finished else "stopped", metrics)
-        leaders = ranked(experiment.tried(), experiment.manifest.objective)[:COMPARED_TRIALS]
+        leaders = ranked(experiment.search_trials(), experiment.manifest.objective)[
+            :COMPARED_TRIALS
+        ]
         run_ids = [writer.run_ids[trial.id] for trial in leaders]
         result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
         writer.attach(files, "report")
         if best and best["model"]:
-            refit = experiment.tests(experiment.manifest.searches[0].id)[0]
+            refit = experiment.tested_refits(experiment.manifest.searches[0].id)[0]
             result["model_uri"] = writer.attach_model(model_folder(experiment.folder, refit), refit)
 
     if studies is not None:

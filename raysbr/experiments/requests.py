@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
-from raysbr.experiments.driver import Observer, Outcome, conduct
+from raysbr.experiments.driver import Observer, run_experiment
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import (
@@ -21,11 +22,12 @@ from raysbr.experiments.plans import (
     started_from,
     sweep_plan,
 )
+from raysbr.experiments.result import Result
 from raysbr.models.registry import model_class, resolve, short_name
-from raysbr.record.experiment import Experiment, ranked
+from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import UNLIMITED, Trial
-from raysbr.search.space_files import load_space
+from raysbr.record.schema import UNLIMITED, Manifest, Trial
+from raysbr.spaces.files import load_space
 
 DEFAULT_TRIALS = 20
 
@@ -49,15 +51,15 @@ class Request:
         trials: int | None = None,
         hours: float | None = None,
         from_sweep: str | None = None,
-    ) -> Outcome:
+    ) -> Result:
         _at_least(trials=(trials, 1), hours=(hours, 1e-9))
-        model = resolve(model)
+        model = self._resolve(model)
         file = load_space(model, space, preset, self.settings, self.epochs)
         trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
-        plan = sweep_plan(model, file, trials, hours, self.run.seed)
-        if from_sweep:
-            plan = started_from(plan, from_sweep, self._best_trials(from_sweep, model))
-        return self._conduct(plan, self._load([model]))
+        earlier = self._best_trials(from_sweep, model) if from_sweep else []
+        dataset = self._load([model])
+        plan = sweep_plan(model, file, dataset, trials, hours, self.run.seed)
+        return self._run(started_from(plan, from_sweep, earlier) if from_sweep else plan, dataset)
 
     def ablate(
         self,
@@ -68,18 +70,17 @@ class Request:
         seeds: int = 5,
         from_sweep: str | None = None,
         tune: int = 0,
-    ) -> Outcome:
+    ) -> Result:
         _at_least(seeds=(seeds, 1), tune=(tune, 0))
         if from_sweep and preset:
             raise InputError("--from and --preset each set the base: give one")
-        model = resolve(model)
+        model = self._resolve(model)
         winner = self._best_trials(from_sweep, model)[0].params if from_sweep else {}
         file = load_space(model, space, preset, self.settings, self.epochs, winner)
         declared = chosen_studies(model, file, studies)
         dataset = self._load([model])
-        has_time = dataset.log.time is not None
-        planner = AblationPlanner(model, file, has_time, self.run.seed, seeds, tune)
-        return self._conduct(planner.plan(declared), dataset)
+        planner = AblationPlanner(model, file, dataset, self.run.seed, seeds, tune)
+        return self._run(planner.plan(declared), dataset)
 
     def compare(
         self,
@@ -87,10 +88,10 @@ class Request:
         spaces: Mapping[str, Path] | None = None,
         trials: int = 10,
         seeds: int = 5,
-    ) -> Outcome:
+    ) -> Result:
         """A setting applies to each model that has its key."""
         _at_least(trials=(trials, 1), seeds=(seeds, 1))
-        models, spaces = list(dict.fromkeys([*map(resolve, models), "pop"])), spaces or {}
+        models, spaces = list(dict.fromkeys([*map(self._resolve, models), "pop"])), spaces or {}
         keys = {model: model_class(model).Config.model_fields for model in models}
         for key in self.settings:
             if not any(key in known for known in keys.values()):
@@ -101,9 +102,18 @@ class Request:
         for model in models:
             own = {key: value for key, value in self.settings.items() if key in keys[model]}
             files[model] = load_space(model, spaces.get(short_name(model)), None, own, self.epochs)
-        return self._conduct(
-            comparison_plan(files, trials, seeds, self.run.seed), self._load(models)
-        )
+        dataset = self._load(models)
+        return self._run(comparison_plan(files, dataset, trials, seeds, self.run.seed), dataset)
+
+    @cached_property
+    def _stored(self) -> Manifest | None:
+        """The experiment that `--name` continues."""
+        name = self.run.name
+        return read_manifest(Folder.at(self.run.out) / check_name(name)) if name else None
+
+    def _resolve(self, reference: str) -> str:
+        stored = self._stored
+        return resolve(reference, stored.spaces if stored and stored.first_format == 1 else ())
 
     def _load(self, models: Sequence[str]) -> Dataset:
         dataset, self.data = load_data(
@@ -111,13 +121,13 @@ class Request:
         )
         return dataset
 
-    def _conduct(self, plan: Plan, dataset: Dataset) -> Outcome:
-        return conduct(plan, dataset, self.data, self.run, self.command, self.observer)
+    def _run(self, plan: Plan, dataset: Dataset) -> Result:
+        return run_experiment(plan, dataset, self.data, self.run, self.command, self.observer)
 
     def _best_trials(self, name: str, model: str) -> list[Trial]:
         """Best first. With no data of its own, the request takes the sweep's."""
         sweep = Experiment.open(Folder.at(self.run.out), name)
-        trials = ranked(sweep.tried(short_name(model)), sweep.manifest.objective)
+        trials = ranked(sweep.search_trials(short_name(model)), sweep.manifest.objective)
         if not trials:
             raise InputError(f"--from {name}: it has no winner for {model}")
         if self.data == DataOptions() and not self.frames:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from raysbr.data.batches import Batch
-from raysbr.data.folds import Cases, Catalogue, Stream
+from raysbr.data.protocol.folds import Cases, Catalogue, Stream
 from raysbr.models.config import ModelConfig, NeuralConfig
-from raysbr.models.head import Head
+from raysbr.models.layers.head import Head
 
 Scorer = Callable[[Batch], Tensor]
 
@@ -46,14 +46,18 @@ class Model(nn.Module):
 class CountingModel(Model):
     """Fits in one step. Its buffers may have any shape."""
 
+    def __init__(self, config: Any, catalogues: Sequence[Catalogue], has_time: bool) -> None:
+        super().__init__(config, catalogues, has_time)
+        self.register_load_state_dict_pre_hook(_take_stored_shapes)
+
     def fit(self, cases: Cases) -> None:
         raise NotImplementedError
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
-        for name, _ in list(self.named_buffers(recurse=False)):
-            if prefix + name in state_dict:
-                setattr(self, name, torch.empty_like(state_dict[prefix + name]))
-        super()._load_from_state_dict(state_dict, prefix, *args)
+
+def _take_stored_shapes(model: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, _buffer in list(model.named_buffers(recurse=False)):
+        if prefix + name in stored:
+            setattr(model, name, torch.empty_like(stored[prefix + name]))
 
 
 class NeuralModel(Model):

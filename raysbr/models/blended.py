@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from raysbr.data.batches import Batch
-from raysbr.data.folds import Cases
+from raysbr.data.protocol.folds import Cases
 from raysbr.models.base import Model, NeuralModel, Scorer
-from raysbr.models.stan import Stan, StanConfig
+from raysbr.models.counting.stan import Stan, StanConfig
 
 NO_VOTE = 1e-3  # the share of the votes that an item without any is given
 VOTERS = StanConfig(position_decay=1.5)

@@ -9,11 +9,13 @@ import tempfile
 import traceback
 from importlib import metadata
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
 from raysbr.errors import InputError
 from raysbr.models.base import Model
+from raysbr.models.moved_modules import with_todays_imports
 from raysbr.redaction import describe
 
 ENTRY_POINTS = "raysbr.models"
@@ -25,6 +27,10 @@ class Plugin(BaseModel):
     attribute: str
     files: dict[str, str]
     space: Path | None = None
+
+    def from_format_1(self) -> Self:
+        files = {name: with_todays_imports(source) for name, source in self.files.items()}
+        return self.model_copy(update={"files": files})
 
     def load(self) -> type[Model]:
         """Runs the code."""

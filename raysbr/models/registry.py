@@ -1,33 +1,33 @@
 """Models by name."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from raysbr.data.folds import Catalogue
+from raysbr.data.protocol.folds import Catalogue
 from raysbr.errors import InputError
 from raysbr.models import plugins
 from raysbr.models.base import Model, NeuralModel, PerDomain
 from raysbr.models.blended import Blended
-from raysbr.models.cdhrm import Cdhrm
 from raysbr.models.config import ModelConfig
-from raysbr.models.csrm import Csrm
-from raysbr.models.datmdi import DatMdi
-from raysbr.models.dcmi import Dcmi
-from raysbr.models.ddghm import Ddghm
-from raysbr.models.dpan4rec import Dpan4Rec
-from raysbr.models.fpmc import Fpmc
-from raysbr.models.gru4rec import Gru4Rec
-from raysbr.models.itemknn import ItemKnn
-from raysbr.models.mifn import Mifn
-from raysbr.models.narm import Narm
-from raysbr.models.niser import Niser
-from raysbr.models.pop import Pop
-from raysbr.models.slist import Slist
-from raysbr.models.spop import SPop
-from raysbr.models.srgnn import SrGnn
-from raysbr.models.srgtm import SrGtm
-from raysbr.models.sriem import SrIem
-from raysbr.models.stamp import Stamp
-from raysbr.models.stan import Stan
+from raysbr.models.counting.itemknn import ItemKnn
+from raysbr.models.counting.pop import Pop
+from raysbr.models.counting.slist import Slist
+from raysbr.models.counting.spop import SPop
+from raysbr.models.counting.stan import Stan
+from raysbr.models.cross_domain.cdhrm import Cdhrm
+from raysbr.models.cross_domain.datmdi import DatMdi
+from raysbr.models.cross_domain.dcmi import Dcmi
+from raysbr.models.cross_domain.ddghm import Ddghm
+from raysbr.models.cross_domain.mifn import Mifn
+from raysbr.models.session.csrm import Csrm
+from raysbr.models.session.dpan4rec import Dpan4Rec
+from raysbr.models.session.fpmc import Fpmc
+from raysbr.models.session.gru4rec import Gru4Rec
+from raysbr.models.session.narm import Narm
+from raysbr.models.session.niser import Niser
+from raysbr.models.session.srgnn import SrGnn
+from raysbr.models.session.srgtm import SrGtm
+from raysbr.models.session.sriem import SrIem
+from raysbr.models.session.stamp import Stamp
 from raysbr.settings import suggestion
 
 MODELS: dict[str, type[Model]] = {
@@ -56,14 +56,17 @@ PLUGINS: dict[str, plugins.Plugin] = {}
 _plugin_classes: dict[str, type[Model]] = {}
 
 
-def resolve(reference: str) -> str:
-    """The name of the model that a user means. It may run code, so stored names never come here."""
+def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
+    """The name of the model that a user means. It may run code, so stored names never come here.
+
+    `in_format_1` has the models of the experiment that is continued, if it began in that format.
+    """
     if reference.lower() in MODELS:
         return reference.lower()
-    if ".py:" in reference:
-        return register(plugins.from_file(reference))
-    if reference in plugins.entry_point_names():
-        return register(plugins.from_entry_point(reference))
+    if ".py:" in reference or reference in plugins.entry_point_names():
+        read = plugins.from_file if ".py:" in reference else plugins.from_entry_point
+        plugin = read(reference)
+        return register(plugin.from_format_1() if plugin.name in in_format_1 else plugin)
     known = [*MODELS, *plugins.entry_point_names()]
     raise InputError(
         f"unknown model {reference!r}{suggestion(reference, known)}. "

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from raysbr.errors import InputError
 from raysbr.record.folder import PARTIAL, Folder
-from raysbr.record.schema import FORMAT, Heartbeat, Manifest, Trial
-from raysbr.record.stored import Stored, parse_stored
+from raysbr.record.migrations import migrate_manifest, migrate_trial
+from raysbr.record.schema import Heartbeat, Manifest, Trial
+from raysbr.record.stored import Json, Stored, parse_stored
 from raysbr.settings import suggestion
 
 MANIFEST, HEARTBEAT, STOP = "experiment.json", "driver.json", "stop"
@@ -42,8 +44,9 @@ class Experiment:
         self.folder, self.manifest = folder, manifest
         self.checkpoints = folder / "checkpoints"
         self.trials: dict[str, Trial] = {}
-        for name in (folder / "trials").names():
-            if name.endswith(".json") and (trial := _load(folder / "trials", name, Trial)):
+        files, migrate = folder / "trials", partial(migrate_trial, manifest)
+        for name in files.names():
+            if name.endswith(".json") and (trial := _load(files, name, Trial, migrate)):
                 self.trials[trial.id] = trial
 
     @classmethod
@@ -73,14 +76,14 @@ class Experiment:
                 if name.endswith(PARTIAL):
                     folder.remove(name)
 
-    def tried(self, search: str | None = None) -> list[Trial]:
+    def search_trials(self, search: str | None = None) -> list[Trial]:
         """The trials of one search, or of all, without refits."""
         return [t for t in self.trials.values() if t.refits is None and search in (None, t.search)]
 
     def winner(self, search: str) -> Trial | None:
-        return next(iter(ranked(self.tried(search), self.manifest.objective)), None)
+        return next(iter(ranked(self.search_trials(search), self.manifest.objective)), None)
 
-    def tests(self, search: str) -> list[Trial]:
+    def tested_refits(self, search: str) -> list[Trial]:
         """The tested refits of the search's winner."""
         winner = self.winner(search)
         return [t for t in self.trials.values() if winner and t.refits == winner.id and t.test]
@@ -107,13 +110,15 @@ def write_cases(folder: Folder, refit: Trial, table: Mapping[str, Any]) -> None:
 
 
 def read_manifest(folder: Folder) -> Manifest | None:
-    return _load(folder, MANIFEST, Manifest)
+    return _load(folder, MANIFEST, Manifest, migrate_manifest)
 
 
 def read_heartbeat(folder: Folder) -> Heartbeat | None:
     return _load(folder, HEARTBEAT, Heartbeat)
 
 
-def _load(folder: Folder, name: str, kind: type[Stored]) -> Stored | None:
+def _load(
+    folder: Folder, name: str, kind: type[Stored], migrate: Callable[[Json], Json] = dict
+) -> Stored | None:
     content = folder.read(name)
-    return None if content is None else parse_stored(content, kind, FORMAT, str(folder / name))
+    return None if content is None else parse_stored(content, kind, str(folder / name), migrate)

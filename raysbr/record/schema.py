@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from raysbr.data.dataset import FoldSpec
+from raysbr.data.summary import DataSummary
 from raysbr.metrics import Metrics
-from raysbr.search.space import Space
+from raysbr.spaces.space import Space
 
-FORMAT = 1
+FORMAT = 2
 UNLIMITED = 10**9  # trials, under a budget of hours
 Kind = Literal["sweep", "ablation", "comparison"]
 
@@ -28,11 +30,13 @@ class Epoch(BaseModel):
 class Trial(BaseModel):
     """A config trained and scored on validation or, if it `refits` one, scored on the test set."""
 
+    format: int = FORMAT
     id: str
     search: str
     model: str
     params: dict[str, Any]
     seed: int
+    fold: FoldSpec
     searched: dict[str, Any] = {}  # the params that Optuna chose or could have chosen
     refits: str | None = None
     stop_after: int | None = None  # epochs of a refit
@@ -82,6 +86,8 @@ class SearchPlan(BaseModel):
     space: Space
     trials: int
     seed: int
+    validation_fold: FoldSpec
+    test_fold: FoldSpec
     test_seeds: list[int]
     saves_model: bool = False
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
@@ -107,11 +113,12 @@ class DataRecord(BaseModel):
     simulated: bool
     domains: list[str]
     options: dict[str, Any]
-    summary: dict[str, Any]
+    summary: DataSummary
 
 
 class Manifest(BaseModel):
     format: int = FORMAT
+    first_format: int = FORMAT  # the one that it began in
     uid: str
     kind: Kind
     name: str

@@ -1,23 +1,31 @@
 """Reads a stored JSON file, with a clear error if it is damaged or from a later release."""
 
 import json
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from raysbr.errors import InputError
 
 Stored = TypeVar("Stored", bound=BaseModel)
+Json = dict[str, Any]
 
 
-def parse_stored(content: bytes, kind: type[Stored], newest_format: int, where: str) -> Stored:
+def parse_stored(
+    content: bytes, kind: type[Stored], where: str, from_format_1: Callable[[Json], Json] = dict
+) -> Stored:
+    """A file that states no format has format 1."""
+    newest = kind.model_fields["format"].default if "format" in kind.model_fields else 1
     try:
         stored = json.loads(content)
-        version = stored.get("format") if isinstance(stored, dict) else None
-        if not isinstance(version, int) or version <= newest_format:
+        version = stored.get("format", 1)
+        if version < newest:
+            stored = from_format_1(stored) | {"format": newest}
+        if version <= newest:
             return kind.model_validate(stored)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{where} is damaged: {str(error).splitlines()[0]}") from None
     raise InputError(
-        f"{where} has format {version}, and this raysbr reads up to {newest_format}. Upgrade raysbr"
+        f"{where} has format {version}, and this raysbr reads up to {newest}. Upgrade raysbr"
     )

@@ -1,1 +1,1 @@
-"""Search spaces, Optuna, Tune and Train. The only package that imports Ray."""
+"""What to try next and what to stop. The only package that imports Optuna."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from raysbr.errors import StorageError
 from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.schema import Progress, SearchPlan, Trial
-from raysbr.search.asha import should_prune
 from raysbr.search.proposals import propose, searched_defaults
+from raysbr.search.pruning import should_prune
 
 ATTEMPTS = 3  # a trial whose process dies this often, as when it is out of memory, has failed
 
@@ -24,7 +24,7 @@ class Coordinator:
         self.experiment, self.on_change, self.out_of_time = experiment, on_change, out_of_time
         self.objective = experiment.manifest.objective
         self.plans = {plan.id: plan for plan in plans}
-        self.tried = {plan.id: experiment.tried(plan.id) for plan in plans}
+        self.tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
         self.open_plans = list(plans)
         self.deaths: Counter[str] = Counter()
         for tried in self.tried.values():
@@ -116,6 +116,7 @@ class Coordinator:
             model=plan.model,
             params=space.defaults | searched,
             seed=plan.seed,
+            fold=plan.validation_fold,
             searched=searched,
         )
 
@@ -128,6 +129,7 @@ class Coordinator:
                     model=plan.model,
                     params=winner.params,
                     seed=seed,
+                    fold=plan.test_fold,
                     refits=winner.id,
                     stop_after=winner.best_epoch(self.objective),
                     saves_model=plan.saves_model,

@@ -20,7 +20,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import Trial
-from raysbr.search.space import Dimension, Space
+from raysbr.spaces.space import Dimension, Space
 
 RANDOM_TRIALS = 6
 WARM_STARTS = 4

@@ -2,26 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from raysbr.data.dataset import MICROSECONDS, CaseRules, Log, Period
-from raysbr.data.folds import fold_with_vocabulary
+from raysbr.data.dataset import MICROSECONDS, CaseRules, FoldSpec, Log, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import read_whole_log
-from raysbr.data.sources import Record, Source, read_sources
+from raysbr.data.protocol.folds import fold_with_vocabulary
+from raysbr.data.reading.sources import Source, read_sources
+from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
+from raysbr.metrics import Metrics
 from raysbr.serving.recommender import Query, Recommender
 from raysbr.training.evaluation import evaluate
+
+
+class LogScore(TypedDict):
+    test: Metrics
+    notes: list[str]
+    simulated: bool
 
 
 def session_queries(
     recommender: Recommender, source: Source, options: DataOptions, domain: str | None = None
 ) -> dict[str, Query]:
     """One query for each session, for the named domain or else that of its last click."""
-    columns = read_sources([source], [], options, Record())
+    columns = read_sources([source], [], options, SummaryDraft())
     events = pd.DataFrame({role: column.to_pandas() for role, column in columns.items()})
     two_domains = len(recommender.domains) == 2 and "domain" in events
     key = options.group_by or ("session" if "session" in events else "user")
@@ -51,7 +59,7 @@ def session_queries(
 
 def score_log(
     recommender: Recommender, options: DataOptions, frames: Sequence[pd.DataFrame] = ()
-) -> dict[str, Any]:
+) -> LogScore:
     """Every prefix is a case, and an unknown target is a miss."""
     log, notes = read_whole_log(options, frames)
     log, until = _in_model_domains(log, recommender), recommender.saved.fitted_until
@@ -62,7 +70,9 @@ def score_log(
         notes.append(f"{(~newer).sum():,} events are no newer than the model. They are input only.")
     log = replace(log, period=np.where(newer, Period.TEST, Period.TRAIN).astype(np.int8))
     rules = CaseRules(min_item_count=1, min_prefix=options.min_prefix, score_unknown=True)
-    fold = fold_with_vocabulary(log, recommender.model.catalogues, rules, Period.TEST)
+    fold = fold_with_vocabulary(
+        log, recommender.model.catalogues, FoldSpec.scoring(Period.TEST, rules)
+    )
     for domain in recommender.model.scored_domains:
         if not (fold.scored.domain == domain).any():
             where = f" in {log.domains[domain]}" if len(log.domains) > 1 else ""

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import MICROSECONDS
-from raysbr.data.folds import Cases, Stream
+from raysbr.data.protocol.folds import Cases, Stream
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder
 from raysbr.settings import Settings

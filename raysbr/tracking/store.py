@@ -79,10 +79,10 @@ class Store:
         self.file.parent.mkdir(parents=True, exist_ok=True)
         # Two processes that create the tables at once both fail.
         with FileLock(f"{self.file}.lock"):
-            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+            from raysbr.tracking.mlflow_internals import create_database
 
             assert self.artifacts is not None
-            SqlAlchemyStore(_database_url(self.file), self.artifacts.as_uri())
+            create_database(_database_url(self.file), self.artifacts.as_uri())
         return MlflowClient(_database_url(self.file))
 
     def compare_link(self, experiment_id: str, run_ids: list[str]) -> str:

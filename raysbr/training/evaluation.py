@@ -9,10 +9,10 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
-from raysbr.data.folds import Cases, Fold
+from raysbr.data.protocol.folds import Cases, Fold
 from raysbr.metrics import CUTOFFS, Metrics, combine_domains, rank_metrics
 from raysbr.models.base import Model
-from raysbr.training.machine import Placement
+from raysbr.training.devices import Placement
 from raysbr.training.ranking import Scores, comparable, target_ranks, top_items
 
 SCORES_PER_CHUNK = 1 << 21

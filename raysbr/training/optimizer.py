@@ -7,7 +7,8 @@ from torch import Tensor
 
 from raysbr.models.base import NeuralModel
 from raysbr.models.config import NeuralConfig
-from raysbr.models.item_table import ItemTable
+from raysbr.models.layers.item_table import ItemTable
+from raysbr.models.layers.torch_internals import fused_adam
 
 WARM_UP_SHARE = 0.1
 
@@ -43,7 +44,7 @@ class Adam:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients and clear them."""
-        weights, grads, means, squares, steps, write_back = [], [], [], [], [], []
+        states, write_back = [], []
         for name, parameter in self.parameters.items():
             tensors = [parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"]]
             if name in self.by_rows and (touched := self.by_rows[name].take_touched_rows()):
@@ -55,17 +56,7 @@ class Adam:
                 grad, parameter.grad = parameter.grad, None
             else:
                 continue
-            weights.append(tensors[0])
-            means.append(tensors[1])
-            squares.append(tensors[2])
-            grads.append(grad)
-            steps.append(self.state[f"step.{name}"])
-        # torch.optim would import the compiler, which costs each worker seconds at start-up.
-        fused = torch._fused_adamw_ if self.config.optimizer == "adamw" else torch._fused_adam_
-        torch._foreach_add_(steps, 1)
-        fused(
-            weights, grads, means, squares, [], steps, lr=rate, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=self.config.weight_decay, amsgrad=False, maximize=False,
-        )  # fmt: skip
+            states.append([tensors[0], grad, *tensors[1:], self.state[f"step.{name}"]])
+        fused_adam(states, rate, self.config.weight_decay, self.config.optimizer == "adamw")
         for whole, rows, part in write_back:
             whole.index_copy_(0, rows, part)

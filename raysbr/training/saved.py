@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.torch
 from pydantic import BaseModel
 
-from raysbr.data.folds import Catalogue, Fold
+from raysbr.data.protocol.folds import Catalogue, Fold
 from raysbr.errors import InputError
 from raysbr.models.base import Model
 from raysbr.models.plugins import Plugin, entry_point_names
@@ -20,9 +20,9 @@ from raysbr.models.registry import (
     short_name,
 )
 from raysbr.record.folder import Folder
-from raysbr.record.stored import parse_stored
+from raysbr.record.stored import Json, parse_stored
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -66,7 +66,7 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
     content, weights = folder.read(DESCRIPTION), folder.read(WEIGHTS)
     if content is None or weights is None:
         raise InputError(f"{folder} has no {DESCRIPTION if content is None else WEIGHTS}")
-    saved = parse_stored(content, SavedModel, FORMAT, str(folder / DESCRIPTION))
+    saved = parse_stored(content, SavedModel, str(folder / DESCRIPTION), _from_format_1)
     if hashlib.sha256(weights).hexdigest() != saved.weights_sha256:
         raise InputError(f"{folder / WEIGHTS} is damaged: its checksum is wrong")
     if any(len(domain.items) != len(domain.clicks) for domain in saved.domains):
@@ -81,6 +81,11 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
     except RuntimeError as error:
         raise InputError(f"{folder} is damaged: the weights do not fit it. {error}") from None
     return model.eval(), saved
+
+
+def _from_format_1(stored: Json) -> Json:
+    plugin = stored.get("plugin")
+    return stored | {"plugin": plugin and Plugin.model_validate(plugin).from_format_1()}
 
 
 def _provide(plugin: Plugin, trust_code: bool, folder: Folder) -> None:

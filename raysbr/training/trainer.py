@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from raysbr.data.batches import Batch, Batcher
-from raysbr.data.folds import Cases, Fold
+from raysbr.data.protocol.folds import Cases, Fold
 from raysbr.errors import InputError, RunError
 from raysbr.models.base import CountingModel, NeuralModel
 from raysbr.models.config import ModelConfig, NeuralConfig
-from raysbr.models.head import Head
+from raysbr.models.layers.head import Head
 from raysbr.models.registry import build_model, model_class, short_name
-from raysbr.training.machine import Placement, memory_of
+from raysbr.training.devices import Placement, memory_of
 from raysbr.training.optimizer import Adam, learning_rate
 
 

@@ -4,18 +4,19 @@ import json
 import os
 import re
 import shutil
+from functools import partial
 from html.parser import HTMLParser
 
 import pytest
 
+from devtools.processes import run
 from raysbr.analysis.report import report_files
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.experiments.plans import AblationPlanner, comparison_plan, sweep_plan
-from raysbr.search.space_files import load_space
+from raysbr.spaces.files import load_space
 from tests.local_runs import run_locally
-from tests.processes import run
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b%", r"[x] $\frac{ & #^~ | α"]
 DATA = DataOptions(shop=Shop(sessions=80, items=30, domains=2))
@@ -51,7 +52,10 @@ def ablation(tmp_path_factory):
     }
     (folder / "space.yaml").write_text(json.dumps({"ablations": studies}))
     file = load_space("dcmi", folder / "space.yaml", fixed=SMALL)
-    plan = AblationPlanner("dcmi", file, True, 0, 2, 0).plan(file.ablations)
+
+    def plan(dataset):
+        return AblationPlanner("dcmi", file, dataset, 0, 2, 0).plan(file.ablations)
+
     experiment = run_locally(plan, DATA, folder, "<b>name")
     result = summarise(experiment)
     return experiment, result, report_files(experiment, result)
@@ -67,7 +71,9 @@ def test_rows(ablation):
     assert (broken["verdict"], broken["interval"]) == ("inconclusive", None)
     assert "failed" in broken["note"]
     base_tests = [
-        t.test for s in experiment.manifest.studies[0].base.searches for t in experiment.tests(s)
+        t.test
+        for s in experiment.manifest.studies[0].base.searches
+        for t in experiment.tested_refits(s)
     ]
     in_books = sum(test["domains"]["books"]["mrr_at_20"] for test in base_tests) / 2
     assert one_way["delta"] == pytest.approx(one_way["mean"] - in_books)
@@ -118,7 +124,9 @@ def test_the_latex_compiles(ablation, tmp_path):
 
 
 def test_a_sweeps_report_has_every_plot(tmp_path):
-    plan = sweep_plan("dcmi", load_space("dcmi", fixed=SMALL), 7, None, 0)
+    plan = partial(
+        sweep_plan, "dcmi", load_space("dcmi", fixed=SMALL), trials=7, hours=None, seed=0
+    )
     experiment = run_locally(plan, DATA, tmp_path, "s")
     files = report_files(experiment, summarise(experiment))
     plots = ("history", "importance", "parallel", "alpha-beta", "curves", "cost")
@@ -134,6 +142,10 @@ def test_a_comparison_says_when_a_simple_baseline_wins(tmp_path):
         "srgnn": load_space("srgnn", fixed=SMALL | {"learning_rate": 1e-9}),
         "pop": load_space("pop"),
     }
-    result = summarise(run_locally(comparison_plan(spaces, 1, 3, 0), data, tmp_path, "c"))
+    result = summarise(
+        run_locally(
+            partial(comparison_plan, spaces, trials=1, seeds=3, seed=0), data, tmp_path, "c"
+        )
+    )
     assert result["rows"][0]["delta"] > 0.2
     assert "The simple baseline pop wins" in result["notes"][-1]

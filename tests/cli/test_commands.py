@@ -1,34 +1,13 @@
-import ast
 import json
 import sys
 
 import pytest
-import torch
 
+from devtools.processes import RAYSBR, SMALL, run
 from raysbr import __version__
-from raysbr.cli.app import main
 from raysbr.models import registry
 from raysbr.redaction import redact
-from raysbr.search.space_files import load_space
-from tests.processes import RAYSBR, ROOT, SMALL, run
-
-ONLY_IMPORTED_BY = {"ray": "search", "optuna": "search", "mlflow": "tracking"}
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, in an empty folder, where starting Ray would fail."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "raysbr.search.tuning", None)
-
-    def cli(*words):
-        monkeypatch.setattr(sys, "argv", ["raysbr", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    yield cli
-    torch.set_flush_denormal(False)  # `train` turns it on for its process, which is ours
+from raysbr.spaces.files import load_space
 
 
 def loaded_after(code):
@@ -40,25 +19,6 @@ def test_help_imports_nothing_heavy():
     loaded = loaded_after("from raysbr.cli.app import app; app(['sweep', '--help'])")
     assert "raysbr.cli.app" in loaded
     assert not loaded & {"torch", "ray", "mlflow", "optuna", "pandas", "numpy"}
-
-
-def test_the_core_needs_no_ray_optuna_or_mlflow():
-    files = [
-        f
-        for part in ("data", "models", "training", "serving")
-        for f in (ROOT / "raysbr" / part).glob("*.py")
-    ]
-    loaded = loaded_after("import " + ", ".join(f"raysbr.{f.parent.name}.{f.stem}" for f in files))
-    assert "torch" in loaded
-    assert not loaded & set(ONLY_IMPORTED_BY)
-
-
-def test_each_library_has_one_package():
-    for file in (ROOT / "raysbr").rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                library = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
-                assert ONLY_IMPORTED_BY.get(library, file.parent.name) == file.parent.name, file
 
 
 def test_train_prints_one_json_object_that_says_simulated(cli):
@@ -114,10 +74,11 @@ def test_models_lists_every_default(cli):
     }
 
 
+@pytest.mark.slow
 def test_an_entry_point_names_a_model_that_travels_with_its_package(tmp_path, monkeypatch):
     for name, content in {
         "lab/__init__.py": "",
-        "lab/base.py": "from raysbr.models.srgnn import SrGnn",
+        "lab/base.py": "from raysbr.models.session.srgnn import SrGnn",
         "lab/mine.py": "from .base import SrGnn\nclass Mine(SrGnn): pass",
         "lab/mine.yaml": "defaults: {dim: 4}",
         "lab-1.dist-info/METADATA": "Name: lab\nVersion: 1",
@@ -169,6 +130,7 @@ def test_credentials_are_removed(text, expected):
         ("yoochoose-100k", 1, (52_484, 10_152), (0.08944, 0.02635)),
     ],
 )
+@pytest.mark.slow
 def test_pop_on_the_standard_splits(folder, prefix, counts, scores, cli, real_data):
     train, test = (next((real_data / folder).glob(f"{side}.*")) for side in ("train", "test"))
     words = ["--data", train, "--test-data", test, "--min-prefix", prefix, "--threads", 1]

@@ -9,10 +9,21 @@ import zipfile
 
 import pytest
 
+from devtools.processes import (
+    ROOT,
+    SMALL,
+    answers,
+    assert_whole,
+    background,
+    free_port,
+    run,
+    wait_for,
+)
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.models.registry import MODELS
-from tests.processes import ROOT, SMALL, answers, assert_whole, background, free_port, run, wait_for
+
+pytestmark = pytest.mark.slow
 
 README = (ROOT / "README.md").read_text()
 SHRINK = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.processes import ROOT, run, wait_for
+from devtools.processes import ROOT, run, wait_for
 
 ADDRESSES = {"laptop": "10.77.0.1", "head": "10.77.0.2", "worker": "10.77.0.3"}
 SHARED, HOME = "/mnt/shared", "/mnt/home"

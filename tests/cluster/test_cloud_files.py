@@ -2,7 +2,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import validate_config
 
-from tests.processes import ROOT
+from devtools.processes import ROOT
 
 
 def test_the_aws_file_meets_rays_schema(monkeypatch):

@@ -10,8 +10,7 @@ import subprocess
 
 import pytest
 
-from tests.cluster.hosts import ADDRESSES, HOME, SHARED, Host
-from tests.processes import (
+from devtools.processes import (
     ROOT,
     SMALL,
     assert_whole,
@@ -22,6 +21,9 @@ from tests.processes import (
     trials_in,
     wait_for,
 )
+from tests.cluster.hosts import ADDRESSES, HOME, SHARED, Host
+
+pytestmark = pytest.mark.slow
 
 CHECKOUT = ["raysbr", "search_spaces", "cluster", "pyproject.toml", "constraints.txt", "README.md"]
 NODES = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from raysbr.data import delimited
-from raysbr.data.files import MAX_LINE
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data, prepare
+from raysbr.data.reading import delimited
+from raysbr.data.reading.files import MAX_LINE
 from raysbr.errors import InputError
 
 
@@ -166,7 +166,7 @@ HEADER = "session_id,item_id,title\n"
     ("content", "cause"),
     [
         ("", "is empty"),
-        (HEADER, "a header but no events"),
+        (HEADER, "a header but no rows"),
         (HEADER + ",,\n", "no complete event"),
         ("session_id,thing\n1,2\n", "no item column.*'thing'"),
         ("basket,item_id\n1,2\n", "no session or user column"),

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from raysbr.data.dataset import Period
-from raysbr.data.folds import make_fold
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data, prepare
 from raysbr.errors import InputError
+from tests.helpers import fold_of
 
 
 def sizes(dataset, unit="sessions"):
@@ -122,7 +122,7 @@ def test_the_test_file_changes_nothing_in_validation(key, variant, histories, lo
         frames = [frame.drop(columns="timestamp") for frame in frames]
     gap = 30 if variant == "gap" else None
     datasets = [load(frames[0], test=test, leaks="drop", session_gap=gap) for test in frames[1:]]
-    folds = [make_fold(dataset.log, dataset.rules, Period.VALIDATION) for dataset in datasets]
+    folds = [fold_of(dataset) for dataset in datasets]
     assert len(folds[0].scored)
     np.testing.assert_equal(asdict(folds[0]), asdict(folds[1]))
 
@@ -138,9 +138,7 @@ def test_a_ready_made_split_is_scored_as_given(clicks, load):
 def test_a_users_test_events_follow_their_history(histories, load):
     last = histories.groupby("user_id").tail(1)
     dataset = load(histories.drop(last.index), test=last)
-    assert (
-        make_fold(dataset.log, dataset.rules, Period.TEST).scored.input_length.tolist() == [99] * 20
-    )
+    assert fold_of(dataset, Period.TEST).scored.input_length.tolist() == [99] * 20
 
 
 def test_two_files_equal_one_file_with_a_domain_column(histories, load, save):

@@ -6,6 +6,8 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data, prepare
 from raysbr.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def ready_made(folder, **options):
     return DataOptions(data=(f"{folder}/train.*",), test_data=(f"{folder}/test.*",), **options)

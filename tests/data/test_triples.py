@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from raysbr.data.folds import Catalogue
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
+from raysbr.data.protocol.folds import Catalogue
+from raysbr.data.reading.triples import read_triples
 from raysbr.data.shop import Shop
-from raysbr.data.triples import item_links, read_triples
 from raysbr.errors import InputError
-from raysbr.experiments.single import train_once
-from raysbr.models.mifn import MifnConfig
-from raysbr.search.space_files import load_space
+from raysbr.experiments.train_once import train_once
+from raysbr.models.cross_domain.knowledge_graph import item_links
+from raysbr.models.cross_domain.mifn import MifnConfig
+from raysbr.spaces.files import load_space
 from tests.helpers import TINY
 
 CLEAN = "head,relation,tail\n007,sequel,b\nb,brand,NA\nx,brand,NA\ny,brand,NA\n"
@@ -54,8 +55,9 @@ def test_a_graph_as_people_save_it(text, saved):
     ("text", "message"),
     [
         ("a,r,b\n", "needs a header"),
-        ("head,relation,tail\n", "no triples"),
+        ("head,relation,tail\n", "no rows"),
         (CLEAN + "a,r\n", "line 6"),
+        (CLEAN + "a, ,b\n", "line 6: relation"),
         (CLEAN + "a,r,b,c\n", "line 6"),
         ("head,relation,tail\nq,r,s\n", "links no two"),
     ],

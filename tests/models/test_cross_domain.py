@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raysbr.models.ddghm import IMPOSTORS, margin_losses
-from raysbr.models.item_graph import FOLDS, ItemGraph
-from raysbr.models.merged import Merged
+from raysbr.models.cross_domain.ddghm import IMPOSTORS, margin_losses
+from raysbr.models.cross_domain.item_graph import FOLDS, ItemGraph
+from raysbr.models.cross_domain.merged import Merged
 from raysbr.training.evaluation import evaluate
 from tests.helpers import TINY, inputs, shop_fold, some_batch, trained
 from tests.models import literal
@@ -32,6 +32,7 @@ def scores_of(model, fold=FOLD):
 
 
 @pytest.mark.parametrize("name", RIVALS)
+@pytest.mark.slow
 def test_it_uses_the_planted_cross_domain_signal(name):
     fold = shop_fold(sessions=250, items=20, domains=2, cross_domain=0.9)
     model = trained(name, fold, epochs=4, dim=24, batch_size=128, dropout=0, learning_rate=0.03)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raysbr.models.kernels import dropout, top_indices
+from raysbr.models.layers.kernels import dropout, top_indices
 from tests.helpers import TINY, inputs, shop_fold, some_batch
 from tests.models import literal
 from tests.models.checks import assert_same_loss_and_gradients, learner_for, mean_loss

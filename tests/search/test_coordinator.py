@@ -8,29 +8,30 @@ from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
+from raysbr.execution.resources import Compute
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import AblationPlanner, chosen_studies, started_from, sweep_plan
 from raysbr.experiments.resuming import open_experiment
 from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Epoch, Progress
-from raysbr.search.asha import should_prune
 from raysbr.search.coordinator import Coordinator
-from raysbr.search.resources import Compute
-from raysbr.search.space import Pruning
-from raysbr.search.space_files import load_space
+from raysbr.search.pruning import should_prune
+from raysbr.spaces.files import load_space
+from raysbr.spaces.space import Pruning
 
 DATA = DataOptions(shop=Shop(sessions=50, items=10))
+DATASET = prepare(DATA)
+UNTIMED = prepare(DataOptions(), frames=[simulate(DATA.shop).drop(columns="timestamp")])
 
 
 def coordinator_for(folder, trials, space=None, earlier=None, **options):
-    plan = sweep_plan("dcmi", space or load_space("dcmi"), trials, None, seed=0)
+    plan = sweep_plan("dcmi", space or load_space("dcmi"), DATASET, trials, None, seed=0)
     if earlier:
         plan = started_from(plan, "earlier", earlier)
-    experiment = open_experiment(
-        Folder.at(folder), "s", plan, prepare(DATA), DATA, RunOptions(), ""
-    )
+    experiment = open_experiment(Folder.at(folder), "s", plan, DATASET, DATA, RunOptions(), "")
     return Coordinator(experiment, plan.searches, **options)
 
 
@@ -61,7 +62,7 @@ def finish(coordinator, limit=math.inf):
 
 def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     experiment = finish(coordinator_for(tmp_path, 25))
-    tried = experiment.tried()
+    tried = experiment.search_trials()
     assert (tried[0].params, tried[0].status) == (load_space("dcmi").defaults, "completed")
     assert all(("scale" in t.searched) == (t.params["scoring"] == "cosine") for t in tried)
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
@@ -73,7 +74,8 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
 
 def test_tpe_learns(tmp_path):
     misses = [
-        abs(t.params["dropout"] - 0.45) for t in finish(coordinator_for(tmp_path, 40)).tried()
+        abs(t.params["dropout"] - 0.45)
+        for t in finish(coordinator_for(tmp_path, 40)).search_trials()
     ]
     assert sum(misses[20:]) / 20 < 0.12  # random search would average 0.19
 
@@ -84,7 +86,8 @@ def test_restarts_and_extensions_change_no_trial(tmp_path):
         finish(coordinator_for(tmp_path / "cut", trials), limit=epochs)
     cut = finish(coordinator_for(tmp_path / "cut", 12))
     outcomes = [
-        [(t.id, t.params, t.status, t.epochs) for t in each.tried()] for each in (whole, cut)
+        [(t.id, t.params, t.status, t.epochs) for t in each.search_trials()]
+        for each in (whole, cut)
     ]
     assert outcomes[0] == outcomes[1]
     assert summarise(whole)["test_scorings"] == 1
@@ -97,36 +100,36 @@ def test_a_sweep_in_which_nothing_worked_is_tried_afresh(tmp_path):
         coordinator.on_progress(trial.id, Progress(done=True, error="the GPU was taken"))
     assert coordinator.experiment.winner("dcmi") is None
     experiment = finish(coordinator_for(tmp_path, 2))
-    assert [trial.error for trial in experiment.tried()] == [None, None]
-    assert len(experiment.tests("dcmi")) == 1
+    assert [trial.error for trial in experiment.search_trials()] == [None, None]
+    assert len(experiment.tested_refits("dcmi")) == 1
 
 
 def test_defaults_outside_the_space_still_come_first(tmp_path):
     (tmp_path / "space.yaml").write_text("search: {dim: [4, 8], dropout: {low: 0.3, high: 0.6}}")
     tried = finish(
         coordinator_for(tmp_path, 9, load_space("dcmi", tmp_path / "space.yaml"))
-    ).tried()
+    ).search_trials()
     assert (tried[0].params["dim"], tried[0].params["dropout"]) == (96, 0.2)
     assert {trial.params["dim"] for trial in tried[1:]} == {4, 8}
 
 
 def test_a_warm_start_tries_the_best_earlier_trials_after_the_defaults(tmp_path):
-    earlier = ranked(finish(coordinator_for(tmp_path / "a", 12)).tried(), "mrr_at_20")
+    earlier = ranked(finish(coordinator_for(tmp_path / "a", 12)).search_trials(), "mrr_at_20")
     finish(coordinator_for(tmp_path / "b", 8, earlier=earlier), limit=9)
     experiment = finish(coordinator_for(tmp_path / "b", 8, earlier=earlier))
     expected = [load_space("dcmi").defaults, *(trial.params for trial in earlier[:4])]
-    assert [trial.params for trial in experiment.tried()[:5]] == expected
-    assert len({str(trial.params) for trial in experiment.tried()}) == 8
+    assert [trial.params for trial in experiment.search_trials()[:5]] == expected
+    assert len({str(trial.params) for trial in experiment.search_trials()}) == 8
     assert experiment.manifest.notes[-1] == "The search started from the best trials of earlier."
 
 
 def test_a_warm_start_stays_inside_a_narrower_space(tmp_path):
-    earlier = ranked(finish(coordinator_for(tmp_path / "a", 12)).tried(), "mrr_at_20")
+    earlier = ranked(finish(coordinator_for(tmp_path / "a", 12)).search_trials(), "mrr_at_20")
     (tmp_path / "space.yaml").write_text(
         "search: {dim: [4, 8], dropout: {low: 0, high: 0.1}, divergence: [literal]}"
     )
     space = load_space("dcmi", tmp_path / "space.yaml")
-    start = finish(coordinator_for(tmp_path / "b", 2, space, earlier)).tried()[1]
+    start = finish(coordinator_for(tmp_path / "b", 2, space, earlier)).search_trials()[1]
     assert start.params == space.defaults | {"dim": 8, "dropout": 0.1, "divergence": "literal"}
 
 
@@ -136,8 +139,8 @@ def test_when_time_is_up_the_winner_is_still_refitted(tmp_path):
         tmp_path, 99, on_change=changes.append, out_of_time=lambda: len(changes) > 10
     )
     experiment = finish(coordinator)
-    assert 1 < len(experiment.tried()) < 6
-    assert len(experiment.tests("dcmi")) == 1
+    assert 1 < len(experiment.search_trials()) < 6
+    assert len(experiment.tested_refits("dcmi")) == 1
 
 
 @pytest.mark.parametrize(
@@ -174,7 +177,9 @@ def test_a_record_that_cannot_be_read_says_why(content, message, tmp_path):
 
 def ablation(model, has_time=True, tune=0, studies=(), **fixed):
     file = load_space(model, fixed=fixed)
-    planner = AblationPlanner(model, file, has_time, seed=0, seeds=3, tuning_trials=tune)
+    planner = AblationPlanner(
+        model, file, DATASET if has_time else UNTIMED, seed=0, seeds=3, tuning_trials=tune
+    )
     plan = planner.plan(chosen_studies(model, file, studies))
     return plan, {(s.name, v.name): v for s in plan.studies for v in [s.base, *s.variants] if v}
 

@@ -5,11 +5,13 @@ import shutil
 import sys
 import urllib.error
 import urllib.request
+from functools import partial
 
 import numpy as np
 import pytest
 
 import raysbr
+from devtools.processes import RAYSBR, ROOT, answers, background, free_port, run, run_json, wait_for
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
@@ -17,11 +19,10 @@ from raysbr.errors import InputError
 from raysbr.experiments.plans import sweep_plan
 from raysbr.experiments.publishing import publish
 from raysbr.models.registry import resolve
-from raysbr.search.space_files import load_space
+from raysbr.spaces.files import load_space
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
 from tests.local_runs import run_locally
-from tests.processes import RAYSBR, ROOT, answers, background, free_port, run, run_json, wait_for
 
 MODELS = {"dcmi": 2, "srgtm": 1, "stan": 1, "mifn": 2}
 IDS = ["0", "7", "007", "NA", "1e5", "12345678901234567890"]
@@ -30,7 +31,7 @@ IDS = ["0", "7", "007", "NA", "1e5", "12345678901234567890"]
 def save_winner(out, model, events, name=None):
     events.to_csv(out / f"{name or model}.csv", index=False)
     space = load_space(resolve(model), fixed={} if model == "stan" else {"dim": 8}, epochs=2)
-    plan = sweep_plan(resolve(model), space, 1, None, 0)
+    plan = partial(sweep_plan, resolve(model), space, trials=1, hours=None, seed=0)
     return run_locally(
         plan, DataOptions(data=(str(out / f"{name or model}.csv"),)), out, name or model
     )
@@ -85,9 +86,9 @@ def post(port, body):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_evaluation_recommend_and_http_agree(model, out, monkeypatch):
+def test_evaluation_and_recommend_agree(model, out, cli):
     experiment, cases = raysbr.load_result(model, out).experiment, scored_cases(model)
-    ranks = experiment.cases(experiment.tests(model)[0])["rank"].tolist()
+    ranks = experiment.cases(experiment.tested_refits(model)[0])["rank"].tolist()
     recommender = raysbr.load_recommender(model, str(out))
     lists = [recommender.recommend(**query, top=30).items for query, _ in cases]
     assert [each.index(target) + 1 for each, (_, target) in zip(lists, cases, strict=True)] == ranks
@@ -95,9 +96,16 @@ def test_evaluation_recommend_and_http_agree(model, out, monkeypatch):
     query = cases[5][0]
     flags = [f"--time={t}" for t in query["times"]] + [f"--other={i}" for i in query["other_items"]]
     flags += [f"--other-time={t}" for t in query["other_times"]]
-    command = [*RAYSBR, "recommend", model, *query["items"], *flags, "--domain", query["domain"]]
-    assert run_json(*command, "--top", 5, "--out", out)["items"] == lists[5][:5]
+    command = ["recommend", model, *query["items"], *flags, "--domain", query["domain"], "--json"]
+    assert json.loads(cli(*command, "--top", 5, "--out", out)[1])["items"] == lists[5][:5]
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_recommend_and_http_agree(model, out, monkeypatch):
+    experiment, cases = raysbr.load_result(model, out).experiment, scored_cases(model)
+    recommender, query = raysbr.load_recommender(model, str(out)), cases[5][0]
+    lists = [recommender.recommend(**each, top=30).items for each, _ in cases]
     store, port = Store.choose(None, str(out)), free_port()
     published = publish(experiment, Mirror(store, experiment))
     assert published["synced"], published["notes"]
@@ -143,7 +151,7 @@ def test_ids_come_back_as_typed_and_nothing_pads_a_short_list(tmp_path):
     ]
 
 
-def test_a_file_of_sessions(out, tmp_path):
+def test_a_file_of_sessions(out, tmp_path, cli):
     rows = [
         "Session;Item;Time;Domain",
         "a;2;20;Films",
@@ -152,10 +160,8 @@ def test_a_file_of_sessions(out, tmp_path):
         "b;?;5;films",
     ]
     (tmp_path / "sessions.csv").write_text("\r\n".join(rows))
-    printed = run(
-        *RAYSBR, "recommend", "mifn", "--sessions", tmp_path / "sessions.csv", "--out", out
-    )
-    first, second = map(json.loads, printed.stdout.splitlines())
+    printed = cli("recommend", "mifn", "--sessions", "sessions.csv", "--out", out)[1]
+    first, second = map(json.loads, printed.splitlines())
     alone = raysbr.load_recommender("mifn", str(out)).recommend(
         ["1", "3"], times=[10, 30], domain="books", other_items=["2"], other_times=[20]
     )
@@ -177,6 +183,7 @@ def moved(out, tmp_path):
     return shutil.copytree(raysbr.load_result("srgtm", out).result["best"]["model"], tmp_path / "m")
 
 
+@pytest.mark.slow
 def test_a_moved_model_loads_without_ray(moved, out):
     script = (
         "import sys; sys.modules.update(ray=None, mlflow=None, optuna=None); import raysbr;"
@@ -192,7 +199,7 @@ def test_a_moved_model_loads_without_ray(moved, out):
         ("weights.safetensors", lambda content: content[:-1] + b"?", "checksum"),
         ("model.json", lambda content: content[:99], "damaged"),
         ("model.json", lambda content: content.replace(b'"dim":8', b'"dim":9'), "do not fit"),
-        ("model.json", lambda content: content.replace(b'"format":1', b'"format":2'), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"format":2', b'"format":9'), "Upgrade"),
         ("model.json", lambda content: content.replace(b'"srgtm"', b'"x.py:Y"'), "has no model"),
     ],
 )
@@ -202,6 +209,7 @@ def test_a_damaged_model_says_so(file, damage, message, moved):
         raysbr.load_recommender(str(moved))
 
 
+@pytest.mark.slow
 def test_stored_code_runs_only_when_trusted(tmp_path):
     save_winner(tmp_path, f"{ROOT}/examples/sasrec.py:SasRec", shop_events(1), "own")
     command = [*RAYSBR, "recommend", "own", "1", "--out", tmp_path]

@@ -5,7 +5,7 @@ import time
 
 import ray
 
-from raysbr.search.runtime import ray_session
+from raysbr.execution.runtime import ray_session
 
 
 def litter(references):

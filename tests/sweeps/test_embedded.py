@@ -1,7 +1,11 @@
 import signal
 import sys
 
-from tests.processes import ROOT, run
+import pytest
+
+from devtools.processes import ROOT, run
+
+pytestmark = pytest.mark.slow
 
 TWO_SESSIONS = """
 import os, signal, sys

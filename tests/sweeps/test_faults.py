@@ -9,10 +9,7 @@ import sys
 import boto3
 import pytest
 
-from raysbr.record.experiment import Experiment
-from raysbr.record.folder import Folder
-from raysbr.tracking.store import QUIET_AND_PRIVATE, Store
-from tests.processes import (
+from devtools.processes import (
     FAULTY,
     RAYSBR,
     SMALL,
@@ -28,6 +25,11 @@ from tests.processes import (
     trials_in,
     wait_for,
 )
+from raysbr.record.experiment import Experiment
+from raysbr.record.folder import Folder
+from raysbr.tracking.store import QUIET_AND_PRIVATE, Store
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def test_sigkill_then_a_cut_off_checkpoint_then_ctrl_c_then_more_trials(tmp_path
     alone = run_json(
         *RAYSBR, "train", FAULTY, *SMALL, "--threads", 1, "--device", "cpu", "--out", out
     )
-    assert experiment.tried()[0].best("mrr_at_20") == alone["validation"]
+    assert experiment.search_trials()[0].best("mrr_at_20") == alone["validation"]
     assert run_json(*sweep_command(out, gate, 5))["best"] == result["best"]
 
     refusal = run(*sweep_command(out, gate, 5), "--epochs", 2, "--shop", "seed=1", code=2).stderr

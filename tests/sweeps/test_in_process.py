@@ -9,11 +9,13 @@ import pytest
 import ray
 
 import raysbr
+from devtools.processes import FAULTY, ROOT, assert_whole, mlflow_runs, trials_in, wait_for
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError, RunError
-from raysbr.search.runtime import ray_session
-from tests.processes import FAULTY, ROOT, assert_whole, mlflow_runs, trials_in, wait_for
+from raysbr.execution.runtime import ray_session
+
+pytestmark = pytest.mark.slow
 
 SHOP = {"shop": {"sessions": 100, "items": 30}}
 
@@ -86,7 +88,7 @@ def test_ddp_prunes_and_survives_the_death_of_a_rank(tmp_path):
             FAULTY, trials=6, workers=2, parallel=1, settings={"gate": str(gate)},
             data_options=SHOP, out=tmp_path, name="ddp",
         )  # fmt: skip
-    first = assert_whole(tmp_path, "ddp", 6).tried()[0]
+    first = assert_whole(tmp_path, "ddp", 6).search_trials()[0]
     assert (first.status, first.epochs[:1]) == ("completed", killer.result())
     assert set(result.result["outcomes"]) == {"completed", "pruned"}
     _, runs = mlflow_runs(result.result["tracking_uri"], "ddp")
@@ -106,7 +108,9 @@ def test_a_model_from_outside_the_package_is_swept_ablated_and_compared(tmp_path
     assert (row["variant"], row["seeds"]) == ("no positions", 2)
     assert row["interval"][0] < row["delta"] < row["interval"][1]
     assert ablation.result["fingerprint"] == sweep.result["fingerprint"]
-    base = assert_whole(out, ablation.name, 4).tried(ablation.experiment.manifest.searches[0].id)[0]
+    base = assert_whole(out, ablation.name, 4).search_trials(
+        ablation.experiment.manifest.searches[0].id
+    )[0]
     assert base.params == sweep.result["best"]["params"]
 
     comparison = raysbr.run_comparison(

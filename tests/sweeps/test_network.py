@@ -2,7 +2,11 @@ import json
 import os
 import sys
 
-from tests.processes import ROOT, require_namespaces, run
+import pytest
+
+from devtools.processes import ROOT, require_namespaces, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_embedded_sweep_calls_nobody_and_listens_on_loopback_alone(tmp_path):

@@ -6,9 +6,11 @@ import torch
 import torch.distributed as dist
 from torch.testing import assert_close
 
+from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate
-from raysbr.training.machine import Placement
 from tests.helpers import TINY, shop_fold, trainer_for
+
+pytestmark = pytest.mark.slow
 
 SAMPLED = {"loss": "sampled", "negatives": 12, "weight_decay": 0.01}
 OFF = {"contrastive": False, "adversarial": False, "attention": False}

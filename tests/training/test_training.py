@@ -11,14 +11,14 @@ from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError, RunError
-from raysbr.experiments.single import train_once
+from raysbr.experiments.train_once import train_once
 from raysbr.models.config import NeuralConfig
-from raysbr.models.srgtm import SrGtmConfig
+from raysbr.models.session.srgtm import SrGtmConfig
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Epoch
 from raysbr.training.checkpoints import restore, to_checkpoint
+from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate
-from raysbr.training.machine import Placement
 from raysbr.training.optimizer import learning_rate
 from raysbr.training.saved import load_model, save_model
 from raysbr.training.trainer import drawn_places

@@ -1,0 +1,80 @@
+"""The shape of an experiment's result: what `--json` prints and `result.json` holds."""
+
+from typing import Any, NotRequired, TypedDict
+
+from raysbr.analysis.statistics import Verdict
+from raysbr.metrics import Metrics
+from raysbr.record.schema import Kind
+
+
+class Contrast(TypedDict, total=False):
+    """A variant against its study's base."""
+
+    base: str
+    base_mean: float | None
+    delta: float | None
+    interval: list[float] | None
+    detectable: float | None
+    verdict: Verdict
+    note: str | None
+
+
+class StudyRow(Contrast):
+    """A variant's test metrics over seeds, and its cost. A base's row has no contrast."""
+
+    study: str
+    variant: str
+    seeds: int
+    mean: float | None
+    spread: float | None
+    test: dict[str, float | None]
+    seconds_per_epoch: float | None
+    training_seconds: float
+
+
+class CurvePoint(TypedDict):
+    study: str
+    key: str
+    value: Any
+    seeds: int
+    mean: float | None
+    spread: float | None
+
+
+class Winner(TypedDict):
+    params: dict[str, Any]
+    validation: Metrics
+
+
+class SweepWinner(Winner):
+    trial: str
+    epoch: int
+    test: Metrics | None
+    model: str | None  # the saved model's folder
+
+
+class ExperimentResult(TypedDict):
+    name: str
+    kind: Kind
+    folder: str
+    simulated: bool
+    fingerprint: str
+    leaks: str
+    notes: list[str]
+    objective: str
+    trials: int
+    outcomes: dict[str, int]
+    test_scorings: int
+
+    best: NotRequired[SweepWinner | None]  # of a sweep
+    rows: NotRequired[list[StudyRow]]  # of an ablation or a comparison
+    bases: NotRequired[list[StudyRow]]
+    curves: NotRequired[list[CurvePoint]]  # of an ablation
+    winners: NotRequired[dict[str, Winner]]  # of a comparison
+
+    # Once it is published.
+    report: NotRequired[str]
+    tracking_uri: NotRequired[str]
+    synced: NotRequired[bool]
+    compare_link: NotRequired[str]
+    model_uri: NotRequired[str]

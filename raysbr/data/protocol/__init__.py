@@ -1,0 +1,1 @@
+"""From events to folds: order, filters, the split, leaks and the audit."""

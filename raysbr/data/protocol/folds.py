@@ -1,0 +1,184 @@
+"""Folds: a vocabulary, the cases that are fitted and the cases that are scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from raysbr.data.dataset import FoldSpec, Log
+from raysbr.data.protocol.events import number_runs, opens_run
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """One domain's vocabulary, with each item's clicks in the fitted period."""
+
+    domain: str
+    ids: list[str]
+    counts: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One domain's known events. Case `i` has the input `item[start[i]:end[i]]`."""
+
+    item: NDArray[np.int32]
+    time: NDArray[np.int64] | None
+    start: NDArray[np.int32]
+    end: NDArray[np.int32]
+    bounds: NDArray[np.int32]  # sequence `g` has the events `item[bounds[g]:bounds[g + 1]]`
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Every prefix as offsets into the streams, so memory follows events. Sorted by domain."""
+
+    streams: tuple[Stream, ...]
+    domain: NDArray[np.int8]
+    target: NDArray[np.int32]
+    group: NDArray[np.int32]  # the session or user
+    repeat: NDArray[np.bool_]  # the target was clicked earlier in the sequence
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def input_length(self) -> NDArray[np.int32]:
+        """Known clicks before the target in its own domain, before any cut."""
+        return np.choose(self.domain, [stream.end - stream.start for stream in self.streams])
+
+    @property
+    def moment(self) -> NDArray[np.integer]:
+        """Orders fitted cases in time: by their input's last click, or else by their session."""
+        if self.streams[0].time is None:
+            return self.group
+        return np.choose(
+            self.domain, [s.time[s.end - 1] for s in self.streams if s.time is not None]
+        )
+
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
+        streams = tuple(replace(s, start=s.start[rows], end=s.end[rows]) for s in self.streams)
+        return Cases(
+            streams, self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
+        )
+
+    def alone(self, domain: int) -> "Cases":
+        """One domain's cases, as if there were no other."""
+        own = self.take(self.domain == domain)
+        return replace(own, streams=(own.streams[domain],), domain=np.zeros_like(own.domain))
+
+
+@dataclass(frozen=True)
+class Fold:
+    catalogues: tuple[Catalogue, ...]
+    fitted: Cases
+    scored: Cases
+    unknown_share: float  # of the scored period's events, those outside the vocabulary
+
+    @property
+    def has_time(self) -> bool:
+        return self.fitted.streams[0].time is not None
+
+
+def make_fold(log: Log, spec: FoldSpec) -> Fold:
+    """Reads no event outside the fitted and the scored ones."""
+    catalogues, in_fit = [], np.isin(log.period, spec.fitted)
+    for domain, name in enumerate(log.domains):
+        fitted = log.item[in_fit & (log.domain == domain)]
+        counts = np.bincount(fitted, minlength=len(log.item_ids))
+        codes = np.flatnonzero(counts >= spec.rules.min_item_count)
+        ids = log.item_ids.take(codes).to_numpy(zero_copy_only=False)
+        # Tied scores rank in vocabulary order, so that order must know nothing about the items.
+        order = np.argsort(pd.util.hash_array(ids, categorize=False), kind="stable")
+        catalogues.append(Catalogue(name, ids[order].tolist(), counts[codes[order]]))
+    return fold_with_vocabulary(log, catalogues, spec)
+
+
+def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSpec) -> Fold:
+    rules = spec.rules
+    in_fit, in_scored = np.isin(log.period, spec.fitted), np.isin(log.period, spec.scored)
+    known = np.full(len(log.item), UNKNOWN, np.int32)
+    for domain, catalogue in enumerate(catalogues):
+        index_of = pc.index_in(log.item_ids, pa.array(catalogue.ids, log.item_ids.type))
+        in_domain = log.domain == domain
+        known[in_domain] = index_of.fill_null(UNKNOWN).to_numpy()[log.item[in_domain]]
+
+    is_known = known != UNKNOWN
+    visible = (in_fit | in_scored) & np.isin(log.sequence, log.sequence[in_scored], kind="table")
+    if not rules.score_unknown:
+        visible &= is_known
+    return Fold(
+        catalogues=tuple(catalogues),
+        fitted=_cases(log, known, in_fit & is_known, in_fit, rules.min_prefix),
+        scored=_cases(log, known, visible, in_scored, rules.min_prefix),
+        unknown_share=float((in_scored & ~is_known).sum() / max(in_scored.sum(), 1)),
+    )
+
+
+def _cases(
+    log: Log,
+    known: NDArray[np.int32],
+    visible: NDArray[np.bool_],
+    may_be_target: NDArray[np.bool_],
+    min_prefix: int,
+) -> Cases:
+    item, domain = known[visible], log.domain[visible]
+    time = None if log.time is None else log.time[visible]
+    opens_sequence = opens_run(log.sequence[visible])
+    group = number_runs(opens_sequence)
+    sequence_start = _run_start(opens_sequence)
+    # The other domain is visible only up to the first event that shares the target's timestamp.
+    moment_start = None
+    if time is not None and len(log.domains) > 1:
+        moment_start = _run_start(opens_sequence | opens_run(time))
+
+    targets_by_domain = []
+    for index in range(len(log.domains)):
+        earlier = _count_before(domain == index)
+        enough = earlier - earlier[sequence_start] >= min_prefix
+        is_target = may_be_target[visible] & (domain == index) & enough
+        targets_by_domain.append(np.flatnonzero(is_target).astype(np.int32))
+    targets = np.concatenate(targets_by_domain)
+
+    streams = []
+    for index in range(len(log.domains)):
+        member = (domain == index) & (item != UNKNOWN)
+        earlier = _count_before(member)
+        cut = targets
+        if moment_start is not None:
+            cut = np.where(domain[targets] == index, targets, moment_start[targets])
+        stream_time = None if time is None else time[member]
+        start, end = earlier[sequence_start[targets]], earlier[cut]
+        bounds = np.append(earlier[opens_sequence], member.sum(dtype=np.int32))
+        streams.append(Stream(item[member], stream_time, start, end, bounds))
+    repeat = _seen_before(group, log.item[visible], domain)
+    return Cases(tuple(streams), domain[targets], item[targets], group[targets], repeat[targets])
+
+
+def _run_start(opens: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return np.maximum.accumulate(np.arange(len(opens), dtype=np.int32) * opens)
+
+
+def _count_before(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return np.cumsum(flags, dtype=np.int32) - flags
+
+
+def _seen_before(
+    group: NDArray[np.int32], item: NDArray[np.int32], domain: NDArray[np.int8]
+) -> NDArray[np.bool_]:
+    key = group.astype(np.int64) << 32
+    key |= item.astype(np.int64) << 1
+    key |= domain
+    order = np.argsort(key, kind="stable")
+    seen = np.empty(len(key), bool)
+    seen[order] = ~opens_run(key[order])
+    return seen

@@ -1,0 +1,209 @@
+"""From a table of events to sequences in click order."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from raysbr.data.dataset import MICROSECONDS, Period
+from raysbr.data.options import DataOptions
+from raysbr.data.protocol.events import NOBODY, Events, encode, number_runs, opens_run, sort_order
+from raysbr.data.protocol.ties import shuffle_sorted_ties
+from raysbr.data.reading.cleaning import NO_ID, is_one_of
+from raysbr.data.reading.sources import PARTS_HINT
+from raysbr.data.summary import Facts, SummaryDraft
+from raysbr.errors import InputError
+
+Table = dict[str, pa.ChunkedArray]
+ONLY_DOMAIN = "all"
+_LISTED_LABELS = 20
+
+
+def arrange(
+    table: Table, file_domains: tuple[str, ...], options: DataOptions, draft: SummaryDraft
+) -> Events:
+    """Empties `table` as it goes, so that text and codes are not both held in full.
+
+    Every choice here looks at one side of a ready-made split only, so that a test file cannot
+    change what is validated.
+    """
+    is_test = table.pop("is_test").to_numpy(zero_copy_only=False)
+    time = table.pop("time").to_numpy() if "time" in table else None
+    order = table.pop("order").to_numpy() if "order" in table else None
+    domain, domains = _code_domains(table, file_domains, options)
+    item, item_ids = encode(table.pop("item"))
+    codes: dict[str, NDArray[np.int32]] = {}
+    ids: dict[str, pa.Array] = {}
+    for role in {"session", "user"} & set(table):
+        codes[role], ids[role] = encode(table.pop(role))
+    pa.default_memory_pool().release_unused()
+    group_by = _choose_grouping(codes, domain, is_test, bool(file_domains), options)
+    key, key_ids = codes[group_by], ids[group_by]
+    user = codes.get("user")
+
+    sequence = key.astype(np.int64)
+    if group_by == "session" and user is not None and _recur(key[~is_test], user[~is_test]):
+        sequence |= (user.astype(np.int64) + 1) << 31
+        draft.notes.append("Session ids recur across users, so a session is a user and an id.")
+    if group_by == "session" or options.session_gap:
+        sequence[is_test] |= 1 << 62  # a test file's sessions are its own, whatever their ids
+    if time is None:
+        sequence = pd.factorize(sequence)[0]
+    rows = sort_order(sequence, time, is_test, None if time is None else domain, order)
+    period = is_test.astype(np.int8) * np.int8(Period.TEST)
+    events = Events(
+        key, key, user, item, domain, period, time, item_ids, domains, group_by == "user"
+    )
+    events = replace(events.take(rows), sequence=number_runs(opens_run(sequence[rows])))
+    del sequence, time, item, key, user, codes, ids
+    if options.session_gap:
+        events = _cut_at_gaps(events, options.session_gap)
+    draft.facts |= _count_as_read(events)
+    draft.facts["grouped_by"] = "idle gap" if options.session_gap else group_by
+    _note_placeholder_ids(events, key_ids, group_by, draft)
+
+    unwanted = {
+        "other event types": _other_types(table, options, draft)[rows],
+        "other domains": events.domain == NOBODY,
+        "events without a user": events.key == NOBODY,
+    }
+    for reason, left_out in unwanted.items():
+        if left_out.any():
+            draft.drop(reason, int(left_out.sum()))
+            for other in unwanted.keys() - {reason}:
+                unwanted[other][left_out] = False
+    kept = ~np.logical_or.reduce(list(unwanted.values()))
+    events, order = events.take(kept), None if order is None else order[rows][kept]
+    if not len(events):
+        raise InputError(f"No event is left after leaving out {draft.dropped[-1]['filter']}")
+    if len(domains) == 2:
+        _check_domains_meet(events, group_by, bool(file_domains), draft)
+    return shuffle_sorted_ties(events, order, key_ids, draft)
+
+
+def _note_placeholder_ids(events: Events, ids: pa.Array, role: str, draft: SummaryDraft) -> None:
+    for code in np.flatnonzero(is_one_of(ids, NO_ID)):
+        draft.notes.append(
+            f"{(events.key == code).sum():,} events have the {role} id {ids[code].as_py()!r} and "
+            f"are read as one {role}. If it means no id, --skip-incomplete leaves them out."
+        )
+
+
+def _count_labels(labels: pa.ChunkedArray) -> dict[str, int]:
+    counts = labels.fill_null("").value_counts().to_pylist()
+    counts.sort(key=lambda entry: -entry["counts"])
+    return {entry["values"]: entry["counts"] for entry in counts}
+
+
+def _listing(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name!r:.40} ({counts[name]:,})" for name in list(counts)[:_LISTED_LABELS])
+
+
+def _code_domains(
+    table: Table, file_domains: tuple[str, ...], options: DataOptions
+) -> tuple[NDArray[np.int8], tuple[str, ...]]:
+    if options.domains and (file_domains or "domain" not in table):
+        raise InputError("--domain chooses values of a domain column, within one --data")
+    if file_domains:
+        return table.pop("file").to_numpy(), file_domains
+    if "domain" not in table:
+        return np.zeros(len(table["item"]), np.int8), (ONLY_DOMAIN,)
+    labels = pc.utf8_lower(table.pop("domain"))
+    counts = _count_labels(labels)
+    names = tuple(name.lower() for name in options.domains) or tuple(sorted(counts))
+    if len(names) > 2 or not set(names) <= set(counts):
+        raise InputError(
+            f"The domain column has {len(counts):,} values: {_listing(counts)}. Choose one or two "
+            "of them with --domain, or ignore the column with --domain-column none."
+        )
+    return pc.index_in(labels, pa.array(names)).fill_null(NOBODY).to_numpy().astype(np.int8), names
+
+
+def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDArray[np.bool_]:
+    nothing = np.zeros(draft.facts["events"], bool)
+    if "event" not in table:
+        if options.event_types and options.preset is None:
+            raise InputError("--event-type needs a column of event types: give --event-column")
+        return nothing
+    counts = _count_labels(pc.utf8_lower(table["event"]))
+    draft.facts["event_types"] = dict(list(counts.items())[:_LISTED_LABELS])
+    for name in options.event_types:
+        if name.lower() not in counts:
+            raise InputError(f"No event has the type {name!r}. The types are {_listing(counts)}.")
+    return ~is_one_of(table.pop("event"), options.event_types) if options.event_types else nothing
+
+
+def _choose_grouping(
+    codes: dict[str, NDArray[np.int32]],
+    domain: NDArray[np.int8],
+    is_test: NDArray[np.bool_],
+    two_files: bool,
+    options: DataOptions,
+) -> str:
+    if options.group_by:
+        if options.group_by not in codes:
+            raise InputError(f"Grouping by {options.group_by} needs --{options.group_by}-column")
+        return options.group_by
+    if len(codes) == 1:
+        return next(iter(codes))
+    if two_files:
+        return "user"
+    if (domain == 1).any() and not _shared(codes["session"][~is_test], domain[~is_test]):
+        return "user"
+    return "session"
+
+
+def _shared(codes: NDArray[np.int32], domain: NDArray[np.int8]) -> int:
+    """How many different codes occur in both domains."""
+    return len(np.intersect1d(pd.unique(codes[domain == 0]), pd.unique(codes[domain == 1])))
+
+
+def _recur(session: NDArray[np.int32], user: NDArray[np.int32]) -> bool:
+    """Whether sessions are numbered within each user. A rare change of login is not that."""
+    session, user = session[user != NOBODY], user[user != NOBODY]
+    first_user = np.zeros(session.max(initial=0) + 1, np.int32)
+    first_user[session[::-1]] = user[::-1]
+    return bool((first_user[session] != user).sum() > 0.25 * len(user))
+
+
+def _count_as_read(events: Events) -> Facts:
+    def distinct(codes: NDArray[np.int32]) -> int:
+        return int(np.count_nonzero(np.bincount(codes[codes != NOBODY])))
+
+    domains = {}
+    for index, name in enumerate(events.domains):
+        items = events.item[events.domain == index]
+        domains[name] = {"events": len(items), "items": distinct(items)}
+    unchosen = distinct(events.item[events.domain == NOBODY])
+    return {
+        "events": len(events),
+        "sessions": distinct(events.sequence[events.key != NOBODY]),
+        "items": sum(counts["items"] for counts in domains.values()) + unchosen,
+        "users": None if events.user is None else distinct(events.user),
+        "domains": domains,
+    }
+
+
+def _check_domains_meet(
+    events: Events, group_by: str, two_files: bool, draft: SummaryDraft
+) -> None:
+    first, second = events.domains
+    if not _shared(events.key, events.domain):
+        hint = PARTS_HINT if two_files else "Choose one with --domain."
+        raise InputError(f"The domains {first!r} and {second!r} have no shared {group_by}. {hint}")
+    fewest_items = min(counts["items"] for counts in draft.facts["domains"].values())
+    if two_files and _shared(events.item, events.domain) > fewest_items / 2:
+        draft.notes.append(
+            f"{first!r} and {second!r} share most item ids but are two domains here. {PARTS_HINT}"
+        )
+
+
+def _cut_at_gaps(events: Events, minutes: float) -> Events:
+    if events.time is None:
+        raise InputError("--session-gap needs timestamps, and the data has none")
+    opens = opens_run(events.sequence)
+    opens[1:] |= np.diff(events.time) > minutes * 60 * MICROSECONDS
+    return replace(events, sequence=number_runs(opens), histories=False)

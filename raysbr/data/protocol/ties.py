@@ -1,0 +1,60 @@
+"""Equal timestamps keep their file order, unless that order is the items' ids."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from raysbr.data.dataset import Period
+from raysbr.data.protocol.events import Events, number_runs, opens_run, sort_order
+from raysbr.data.summary import SummaryDraft
+
+# Clicks in a true order reach this share over this many pairs in under 1 log in 10,000.
+MIN_PAIRS, SORTED_SHARE = 30, 0.9
+
+
+def shuffle_sorted_ties(
+    events: Events, order: NDArray[np.float64] | None, key_ids: pa.Array, draft: SummaryDraft
+) -> Events:
+    draft.facts["ties"] = None
+    if events.time is None:
+        return events
+    tied = ~opens_run(events.sequence, events.time)
+    opens_tie = opens_run(events.sequence, events.time, events.period, events.domain, order)
+    later = np.flatnonzero(~opens_tie & opens_run(events.item))
+    source = events.domain + np.int8(2) * (events.period == Period.TEST)
+    length = pc.binary_length(events.item_ids).to_numpy().astype(np.int64)
+    as_text = np.arange(len(length))
+    as_number = (length << 32) + as_text
+    rises = [
+        rank[events.item[later]] > rank[events.item[later - 1]] for rank in (as_text, as_number)
+    ]
+
+    sorted_sources, in_order = [], 0
+    for index in np.unique(source[later]):
+        own = source[later] == index
+        agreeing = max(int((rise[own] == up).sum()) for rise in rises for up in (True, False))
+        in_order += agreeing
+        if own.sum() >= MIN_PAIRS and agreeing >= SORTED_SHARE * own.sum():
+            sorted_sources.append(index)
+    draft.facts["ties"] = {
+        "share": float((tied | np.roll(tied, -1)).mean()),
+        "in_item_order": in_order / len(later) if len(later) else None,
+        "shuffled": bool(sorted_sources),
+    }
+    if not sorted_sources:
+        return events
+    draft.notes.append(
+        "Events with equal timestamps were sorted by item id, which a model could learn, "
+        "so they were shuffled with a fixed seed."
+    )
+    rows = np.flatnonzero(np.isin(source, sorted_sources) & ~(opens_tie & np.roll(opens_tie, -1)))
+    # Drawn from the event itself, so that no other row of any file changes the outcome.
+    draw = events.time[rows].astype(np.uint64)
+    for ids, codes in ((key_ids, events.key), (events.item_ids, events.item)):
+        hashes = pd.util.hash_array(ids.to_numpy(zero_copy_only=False), categorize=False)
+        draw = pd.util.hash_array(draw ^ hashes[codes[rows]])
+    shuffled = np.arange(len(events))
+    shuffled[rows] = rows[sort_order(number_runs(opens_tie[rows]), draw)]
+    return events.take(shuffled)

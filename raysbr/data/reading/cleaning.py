@@ -1,0 +1,165 @@
+"""One file's columns to checked events: ids as text, times as microseconds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from raysbr.data.options import DataOptions
+from raysbr.data.reading.columns import Columns, matches
+from raysbr.data.reading.times import parse_numbers, parse_times
+from raysbr.data.summary import SourceSummary
+from raysbr.errors import InputError
+
+ID_ROLES = ("session", "user", "item")
+TEXT_ROLES = (*ID_ROLES, "domain", "event")
+NO_ID = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-1", "anonymous", "guest")
+_PADDING = " \t\u00a0\u200b\ufeff"
+
+
+@dataclass(frozen=True)
+class Part:
+    table: pa.Table  # one column per role
+    description: SourceSummary
+    skipped: int  # rows with a gap, left out on request
+
+
+def clean(columns: Columns, options: DataOptions) -> Part:
+    columns = replace(columns, values={role: _tidy(columns, role) for role in columns.values})
+    columns = columns.keep(~_is_filler(columns))
+    if "date" in columns.values:
+        columns = _join_date_and_clock(columns)
+    incomplete = _find_incomplete(columns, options)
+    columns = columns.keep(~incomplete)
+    if not len(columns.row_numbers):
+        raise InputError(f"{columns.source} has a header but no complete event")
+
+    values = {role: columns.values[role] for role in TEXT_ROLES if role in columns.values}
+    if {"session", "user"} <= set(values):
+        values["user"] = pc.if_else(is_one_of(values["user"], NO_ID), None, values["user"])
+    for role in (role for role in ID_ROLES if role in values):
+        _refuse_damaged_ids(columns, role)
+        values[role] = _without_float_suffix(values[role])
+    reading = None
+    if "time" in columns.values:
+        values["time"], reading = parse_times(columns, options.time_format)
+    if "timeframe" in columns.values:
+        # Diginetica counts milliseconds from a session's start, even past midnight.
+        sessions = values["session"].to_pandas()
+        opened = pd.Series(values["time"]).groupby(sessions).transform("min").to_numpy()
+        elapsed = parse_numbers(columns, "timeframe")
+        columns.refuse("timeframe", ~(np.abs(elapsed) < 1e11), "is not milliseconds into a session")
+        values["time"] = opened + (elapsed * 1000.0).astype(np.int64)
+        reading = "the session's first date plus timeframe"
+    if "order" in columns.values:
+        values["order"] = parse_numbers(columns, "order").astype(float)
+    description: SourceSummary = {
+        "source": columns.source,
+        "format": columns.format,
+        "events": len(columns.row_numbers),
+        "columns": columns.names,
+        "ignored_columns": [n for n in columns.header if n and n not in columns.names.values()],
+        "time": reading,
+    }
+    return Part(pa.table(values), description, int(incomplete.sum()))
+
+
+def _tidy(columns: Columns, role: str) -> pa.ChunkedArray:
+    """Ids and labels become text, and text loses the spaces around it."""
+    column = columns.values[role]
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_floating(column.type):
+        numbers = column.to_numpy()
+        column = pa.chunked_array([pa.array(numbers, from_pandas=True)])
+        if role in TEXT_ROLES:
+            exact_below = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+            damaged = (np.abs(numbers) >= exact_below) | (np.abs(numbers - np.round(numbers)) > 0)
+            columns.refuse(
+                role, damaged, "is a float that may have lost digits. Store ids as text."
+            )
+            column = column.cast(pa.int64())
+    is_measure = pa.types.is_primitive(column.type) and not pa.types.is_time(column.type)
+    if role not in TEXT_ROLES and is_measure:
+        return column
+    try:
+        text = column.cast(pa.string())
+    except pa.ArrowException:
+        raise columns.error(role, 0, f"has the type {column.type}, not text or a number") from None
+    # Chunk by chunk, so that a clean column is never held twice.
+    trimmed = ((chunk, pc.utf8_trim(chunk, _PADDING)) for chunk in text.chunks)
+    return pa.chunked_array([old if old.equals(new) else new for old, new in trimmed], pa.string())
+
+
+def _equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
+    return pc.equal(column, text).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _is_empty(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    return missing | _equals(column, "") if pa.types.is_string(column.type) else missing
+
+
+def _is_filler(columns: Columns) -> NDArray[np.bool_]:
+    """Empty rows, and the header again where files were joined end to end."""
+    empty = np.logical_and.reduce([_is_empty(column) for column in columns.values.values()])
+    if columns.names["item"].isdigit():
+        return empty
+    ids = set(ID_ROLES) & set(columns.values)
+    return empty | np.logical_and.reduce(
+        [_equals(columns.values[r], columns.names[r]) for r in ids]
+    )
+
+
+def _join_date_and_clock(columns: Columns) -> Columns:
+    values, names = dict(columns.values), dict(columns.names)
+    date, date_name = values.pop("date"), names.pop("date")
+    clock = values["time"]
+    if pa.types.is_string(clock.type) and matches(clock[:100], r"^\d\d?:\d\d").any():
+        day = pc.replace_substring_regex(date.cast(pa.string()), r" 00:00:00(\.0+)?$", "")
+        joined = pc.binary_join_element_wise(day, clock, " ")
+        values["time"] = pc.if_else(_is_empty(day) | _is_empty(clock), None, joined)
+        names["time"] = f"{date_name} + {names['time']}"
+    return replace(columns, values=values, names=names)
+
+
+def _find_incomplete(columns: Columns, options: DataOptions) -> NDArray[np.bool_]:
+    optional = {"event", "user"} if "session" in columns.values else {"event"}
+    excused = np.full(len(columns.row_numbers), options.skip_incomplete)
+    if options.event_types and "event" in columns.values:
+        excused |= ~is_one_of(columns.values["event"], options.event_types)
+    incomplete = np.zeros_like(excused)
+    for role in (role for role in columns.values if role not in optional):
+        empty = _is_empty(columns.values[role])
+        remedy = "--skip-incomplete leaves out such rows"
+        if role in ("time", "order", "domain"):
+            remedy += f", and --{role}-column none ignores the column"
+        columns.refuse(role, empty & ~excused, f"is empty. {remedy}.")
+        incomplete |= empty
+        if options.skip_incomplete and role in ("session", "user"):
+            incomplete |= is_one_of(columns.values[role], NO_ID)
+    return incomplete
+
+
+def is_one_of(labels: pa.ChunkedArray, wanted: tuple[str, ...]) -> NDArray[np.bool_]:
+    lowered = pa.array([label.lower() for label in wanted])
+    return pc.is_in(pc.utf8_lower(labels), lowered).to_numpy(zero_copy_only=False)
+
+
+def _without_float_suffix(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column in which every id ends in `.0` passed through floats on its way here."""
+    if pc.all(pc.ends_with(ids, ".0")).as_py():
+        return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
+    return ids
+
+
+def _refuse_damaged_ids(columns: Columns, role: str) -> None:
+    rounded = r"^\d([.,]\d+)?E\+\d\d$|^\d\.\d+e\+\d\d$"
+    if (suspect := matches(columns.values[role], rf"{rounded}|\n")).any():
+        row = int(suspect.argmax())
+        if "\n" in columns.values[role][row].as_py():
+            raise columns.error(role, row, "holds a line break. Is a quote not closed?")
+        raise columns.error(role, row, "is an id that a spreadsheet rounded. Export ids as text.")

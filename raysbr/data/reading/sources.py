@@ -1,0 +1,99 @@
+"""Every source of a data set, read into one table of events."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysbr.data.options import DataOptions
+from raysbr.data.reading.cleaning import Part, clean
+from raysbr.data.reading.files import find_parts
+from raysbr.data.reading.readers import read_file, read_frame
+from raysbr.data.reading.times import ASSUMED_SECONDS, WITH_OFFSET, WITHOUT_OFFSET
+from raysbr.data.summary import SummaryDraft
+from raysbr.errors import InputError
+
+Source: TypeAlias = str | pd.DataFrame
+PARTS_HINT = "For parts of one log, give --data once, with a folder or a quoted glob."
+
+
+def read_sources(
+    training: Sequence[Source], test: Sequence[Source], options: DataOptions, draft: SummaryDraft
+) -> dict[str, pa.ChunkedArray]:
+    """Columns by role, plus `is_test`. With two sources on a side, `file` numbers them."""
+    if max(len(training), len(test)) > 2:
+        raise InputError(f"Each --data is a domain, and two is the most. {PARTS_HINT}")
+    if test and len(test) != len(training):
+        raise InputError("Give one --test-data for each --data, in the same order")
+    parts: list[Part] = []
+    tables = []
+    for is_test, side in enumerate((training, test)):
+        for index, source in enumerate(side):
+            label = f"{'test ' if is_test else ''}DataFrame {index + 1}"
+            for part in _read_parts(source, label, options):
+                part.description["use"] = "test" if is_test else "data"
+                rows = len(part.table)
+                table = part.table.append_column("is_test", pa.array(np.full(rows, bool(is_test))))
+                if len(side) == 2:
+                    table = table.append_column("file", pa.array(np.full(rows, index, np.int8)))
+                parts.append(part)
+                tables.append(table)
+    _check_agreement(parts, options, two_files=len(training) == 2)
+    draft.facts["sources"] = [part.description for part in parts]
+    if skipped := sum(part.skipped for part in parts):
+        draft.drop("rows with an empty cell", skipped)
+    if any(part.description["time"] == ASSUMED_SECONDS for part in parts):
+        draft.notes.append("Times are small numbers, taken as seconds. --time-format sets a unit.")
+    whole = pa.concat_tables(tables, promote_options="default")
+    columns = dict(zip(whole.column_names, whole.columns, strict=True))
+    if "session" in columns and columns["session"].null_count:
+        del columns["session"]  # one domain's file has none, so users join the two
+    return columns
+
+
+def _read_parts(source: Source, label: str, options: DataOptions) -> list[Part]:
+    if isinstance(source, str):
+        return [clean(read_file(path, options), options) for path in find_parts(source)]
+    return [clean(read_frame(source, label, options), options)]
+
+
+def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -> None:
+    def names(role: str, present: bool) -> list[str]:
+        return [p.description["source"] for p in parts if (role in p.table.schema.names) == present]
+
+    needed = ["time", "order"] if names("time", False) else ["time"]
+    needed += ["event"] if options.event_types else []
+    by_user = two_files or options.group_by == "user"
+    needed += ["user"] if by_user and not names("user", False) else ["session"]
+    needed += [] if two_files else ["domain"]
+    for role in needed:
+        if names(role, True) and names(role, False):
+            raise InputError(
+                f"{names(role, True)[0]} has a {role} column and {names(role, False)[0]} has none. "
+                f"Add it, or ignore it with --{role}-column none."
+            )
+    if two_files and names("time", False):
+        raise InputError(
+            f"Two domains in two files need timestamps, to put their events in order. {PARTS_HINT}"
+        )
+    readings = {part.description["time"]: part.description["source"] for part in parts}
+    if WITH_OFFSET in readings and WITHOUT_OFFSET in readings:
+        raise InputError(
+            f"Times in {readings[WITH_OFFSET]} have a UTC offset and those in "
+            f"{readings[WITHOUT_OFFSET]} have none, so they cannot be compared"
+        )
+
+
+def name_domains(sources: Sequence[Source]) -> tuple[str, ...]:
+    """By the first piece of two paths that tells them apart, starting from the file's name."""
+    if not all(isinstance(source, str) for source in sources):
+        return ("first", "second")
+    paths = [Path(source).absolute() for source in sources]
+    for pieces in zip(*(reversed(path.parts) for path in paths), strict=False):
+        for names in (tuple(piece.split(".")[0].strip("*?-_") for piece in pieces), pieces):
+            if all(names) and names[0] != names[1]:
+                return names
+    raise InputError(f"--data names {sources[0]} twice")

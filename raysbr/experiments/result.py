@@ -1,0 +1,52 @@
+"""What a sweep, an ablation or a comparison returns."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from raysbr.analysis.result_types import ExperimentResult
+from raysbr.errors import InputError
+from raysbr.record.experiment import Experiment
+from raysbr.record.folder import Folder
+from raysbr.serving.recommender import Recommender
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    experiment: Experiment
+    result: ExperimentResult  # what `--json` prints
+
+    def __repr__(self) -> str:
+        return f"<{self.result['kind']} {self.name}: {self.result['outcomes']}>"
+
+    @property
+    def name(self) -> str:
+        return self.experiment.manifest.name
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """Params and best-epoch validation metrics, best first."""
+        objective = self.experiment.manifest.objective
+        rows = [
+            {"trial": trial.id, "status": trial.status, "seed": trial.seed, objective: None}
+            | (trial.best(objective) if trial.epochs and not trial.error else {})
+            | trial.params
+            | {"epochs_run": len(trial.epochs), "seconds": trial.seconds, "error": trial.error}
+            for trial in self.experiment.search_trials()
+        ]
+        table = pd.DataFrame(rows).drop(columns="domains", errors="ignore")
+        return table.sort_values(objective, ascending=False, ignore_index=True) if rows else table
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """An ablation's or a comparison's differences, intervals and verdicts."""
+        return pd.json_normalize(self.result.get("rows", []))
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        return pd.DataFrame(self.result.get("curves", []))
+
+    def recommender(self, trust_code: bool = False) -> Recommender:
+        if not (best := self.result.get("best")) or not best["model"]:
+            raise InputError(f"{self.name} has no saved model. A sweep saves one when it finishes")
+        return Recommender(Folder.at(best["model"]), trust_code)

@@ -1,0 +1,72 @@
+"""One config, trained in this process without Ray."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NotRequired, TypedDict
+
+from raysbr.data.dataset import Dataset, FoldSpec, Period
+from raysbr.data.protocol.folds import make_fold
+from raysbr.errors import RunError
+from raysbr.metrics import DEFAULT_OBJECTIVE, Metrics
+from raysbr.models.config import ModelConfig
+from raysbr.training.devices import Placement
+from raysbr.training.evaluation import evaluate
+from raysbr.training.trainer import EpochStats, Trainer, epochs_of
+
+
+class TrainResult(TypedDict):
+    model: str
+    params: dict[str, Any]
+    seed: int
+    epoch: int
+    validation: NotRequired[Metrics]
+    test: NotRequired[Metrics]
+    training_cases: int
+    examples_per_second: float
+    cpu_seconds: float
+    simulated: bool
+    fingerprint: str
+    leaks: str
+    notes: list[str]
+
+
+def train_once(
+    model: str,
+    config: ModelConfig,
+    dataset: Dataset,
+    final: bool = False,
+    seed: int = 0,
+    placement: Placement | None = None,
+    on_epoch: Callable[[int, EpochStats, Metrics | None], None] = lambda *_: None,
+) -> TrainResult:
+    """The best validation epoch or, if `final`, the test result after the last epoch."""
+    started = time.process_time()
+    period = Period.TEST if final else Period.VALIDATION
+    fold = make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
+    trainer = Trainer(model, config, fold, seed, placement)
+    epochs, scored = [], {}
+    for epoch in range(1, epochs_of(config) + 1):
+        epochs.append(trainer.train_epoch())
+        if not final or epoch == epochs_of(config):
+            fitted = time.process_time()
+            evaluation = evaluate(trainer.model, fold, placement)
+            if evaluation.has_nan:
+                raise RunError(f"the scores became nan in epoch {epoch}")
+            scored[epoch] = evaluation.metrics
+        on_epoch(epoch, epochs[-1], None if final else scored[epoch])
+    best = max(scored, key=lambda epoch: scored[epoch][DEFAULT_OBJECTIVE])
+    result: TrainResult = {
+        "model": model,
+        "params": config.model_dump(),
+        "seed": seed,
+        "epoch": best,
+        "training_cases": len(fold.fitted),
+        "examples_per_second": sum(e.examples for e in epochs) / sum(e.seconds for e in epochs),
+        "cpu_seconds": fitted - started,
+        "simulated": dataset.simulated,
+        "fingerprint": dataset.fingerprint,
+        "leaks": dataset.summary["leaks"],
+        "notes": [*dataset.notes, *config.notes(fold.has_time)],
+    }
+    result["test" if final else "validation"] = scored[best]
+    return result

@@ -1,0 +1,1 @@
+"""Models that fit in one step, by counting."""

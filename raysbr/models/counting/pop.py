@@ -1,0 +1,30 @@
+"""POP: the most clicked items of the fitted period."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysbr.data.protocol.folds import Cases, Catalogue
+from raysbr.models.base import CountingModel, Scorer
+
+
+class Pop(CountingModel):
+    """The most clicked items, whatever the input."""
+
+    def fit(self, cases: Cases) -> None:
+        """The catalogue already holds the counts."""
+
+    def scorer(self, domain: int) -> Scorer:
+        counts = torch.tensor(self.catalogues[domain].counts, dtype=torch.float32)
+        return lambda batch: counts.to(batch.target.device).expand(batch.clicks.rows, -1)
+
+
+def popularity(catalogue: Catalogue) -> Tensor:
+    """From 0 to below 1, in the order of clicks. Steps are even, so that fp32 keeps them apart."""
+    levels, level = np.unique(catalogue.counts, return_inverse=True)
+    return torch.tensor(level / len(levels), dtype=torch.float32)
+
+
+def or_popular(scores: Tensor, popular: Tensor) -> Tensor:
+    """Items without a positive score come after the others, the most clicked first."""
+    return torch.where(scores > 0, scores, popular.to(scores.device) - 1)

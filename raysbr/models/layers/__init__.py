@@ -1,0 +1,1 @@
+"""What models are built from: the head, the item table, blocks, the memory and kernels."""

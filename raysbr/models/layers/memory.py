@@ -1,0 +1,75 @@
+"""A first-in, first-out memory of recent sessions."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from raysbr.data.batches import Batch
+from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.kernels import (
+    MASKED,
+    known_products,
+    mask_equal,
+    top_indices,
+    unit,
+    weighted_sum,
+)
+from raysbr.models.sharing import global_rows
+
+EMPTY = -1
+
+
+class MemoryConfig(NeuralConfig):
+    memory_size: int = Field(default=10_000, ge=1, le=10_000_000, description="entries")
+    neighbors: int = Field(default=128, ge=1, description="entries read, k")
+    intensity: float = Field(
+        default=1.0, ge=0, le=1000, description="sharpens the neighbours' weights"
+    )
+
+
+class SessionMemory(nn.Module):
+    """Written only in training, the same on every worker, and part of the model's state."""
+
+    keys: Tensor
+    values: Tensor
+    group: Tensor
+    written: Tensor
+
+    def __init__(self, config: MemoryConfig) -> None:
+        super().__init__()
+        size, dim = config.memory_size, config.dim
+        self.neighbors = min(config.neighbors, size)
+        self.intensity = config.intensity
+        self.register_buffer("keys", torch.zeros(size, dim))
+        self.register_buffer("values", torch.zeros(size, dim))
+        self.register_buffer("group", torch.full((size,), EMPTY, dtype=torch.int32))
+        self.register_buffer("written", torch.zeros((), dtype=torch.long))
+        self._pending: tuple[Tensor, Batch] | None = None
+
+    def forward(self, queries: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each query's weighted sum of its nearest entries, and whether it found any."""
+        directions = unit(queries)
+        with torch.no_grad():
+            cosines = torch.addmm((self.group == EMPTY) * MASKED, directions, self.keys.T)
+            if self.training:
+                self._pending = (queries.detach(), batch)
+                # A longer prefix of the same session holds this example's target.
+                mask_equal(cosines, batch.group, self.group)
+            nearest = top_indices(cosines, self.neighbors)
+            cosines = cosines.gather(1, nearest)
+            readable = cosines > MASKED / 2
+        cosines = known_products(directions, self.keys, nearest, cosines)
+        weights = torch.where(readable, self.intensity * cosines, MASKED).softmax(1) * readable
+        return weighted_sum(self.values, nearest, weights), readable.any(1)
+
+    def commit(self) -> None:
+        """Write the last batch's queries. The backward pass still needed the old entries."""
+        assert self._pending is not None
+        (queries, batch), self._pending = self._pending, None
+        size = len(self.group)
+        queries = global_rows(queries, batch)[-size:]
+        slots = (self.written + torch.arange(len(queries), device=queries.device)) % size
+        self.keys.index_copy_(0, slots, unit(queries))
+        self.values.index_copy_(0, slots, queries)
+        self.group.index_copy_(0, slots, global_rows(batch.group, batch)[-size:].int())
+        self.written += len(queries)

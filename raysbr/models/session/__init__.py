@@ -1,0 +1,1 @@
+"""Neural models of one domain."""

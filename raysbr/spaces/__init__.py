@@ -1,0 +1,1 @@
+"""A search space: the YAML file and its meaning."""

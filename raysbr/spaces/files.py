@@ -1,0 +1,147 @@
+"""Reads a search space file and checks it against its model, before anything starts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from raysbr.errors import InputError
+from raysbr.models.config import ModelConfig, NeuralConfig
+from raysbr.models.registry import PLUGINS, model_class
+from raysbr.settings import suggestion
+from raysbr.spaces.space import Dimension, Space, SpaceFile
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 8
+_PACKAGE = Path(__file__).parent.parent
+
+
+def own_space(model: str) -> Path | None:
+    """A user's model may have one beside its file. A checkout has ours beside the package."""
+    if model in PLUGINS:
+        space = PLUGINS[model].space
+        return space if space and space.is_file() else None
+    inside = _PACKAGE / "search_spaces"
+    return (inside if inside.is_dir() else _PACKAGE.parent / "search_spaces") / f"{model}.yaml"
+
+
+def load_space(
+    model: str,
+    path: Path | None = None,
+    preset: str | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    base: Mapping[str, Any] | None = None,
+) -> SpaceFile:
+    """A checked space whose `defaults` are a whole config. Keys in `fixed` are not searched."""
+    kind = model_class(model).Config
+    path = path or own_space(model)
+    file = SpaceFile.parse(_read_yaml(path) if path else {}, str(path))
+    _check_overrides(kind, file, str(path))
+    if preset is not None and preset not in file.presets:
+        known = ", ".join(file.presets) or "none"
+        hint = suggestion(preset, file.presets)
+        raise InputError(f"{model} has no preset {preset!r}{hint}. Its presets: {known}")
+    fixed = dict(fixed or {})
+    if epochs is not None and issubclass(kind, NeuralConfig):
+        fixed["epochs"] = epochs
+    chosen = {**file.defaults, **file.presets.get(preset or "", {}), **(base or {}), **fixed}
+    defaults = kind.parse(chosen, f"settings of {model}").pinned().model_dump()
+    search = _typed_search(kind, file, str(path))
+    space = Space(search=search).fixing(fixed)
+    return file.model_copy(update={"defaults": defaults, "search": space.search})
+
+
+def _check_overrides(kind: type[ModelConfig], file: SpaceFile, where: str) -> None:
+    overrides = {"defaults": file.defaults}
+    overrides |= {f"presets.{name}": each for name, each in file.presets.items()}
+    for name, study in file.ablations.items():
+        overrides[f"ablations.{name}.base"] = study.base
+        for variant, changes in study.variants.items():
+            overrides[f"ablations.{name}.variants.{variant}"] = study.base | changes
+        for value in study.values:
+            overrides[f"ablations.{name}.values.{value}"] = study.base | {str(study.curve): value}
+    for place, changes in overrides.items():
+        kind.parse(file.defaults | changes, f"{where}: {place}")
+
+
+def _typed_search(kind: type[ModelConfig], file: SpaceFile, where: str) -> dict[str, Dimension]:
+    """Values in their key's own type, with each key after those that it depends on."""
+
+    def typed(key: str, value: Any, place: str) -> Any:
+        return getattr(kind.parse(file.defaults | {key: value}, f"{where}: {place}"), key)
+
+    search = {}
+    for key, dimension in file.search.items():
+        place = f"search.{key}"
+        update: dict[str, Any] = {
+            "when": {
+                other: [typed(other, value, f"{place}.when") for value in values]
+                for other, values in dimension.when.items()
+            }
+        }
+        if dimension.choices:
+            update["choices"] = list(dict.fromkeys(typed(key, v, place) for v in dimension.choices))
+        else:
+            update |= {end: typed(key, getattr(dimension, end), place) for end in ("low", "high")}
+            if isinstance(update["low"], bool):
+                raise InputError(f"{where}: {place}: give [false, true], not a range")
+        search[key] = dimension.model_copy(update=update)
+
+    ordered: dict[str, Dimension] = {}
+    while waiting := [key for key in search if key not in ordered]:
+        ready = [key for key in waiting if not set(search[key].when) & set(waiting)]
+        if not ready:
+            raise InputError(f"{where}: search.{waiting[0]}: its `when` conditions form a circle")
+        ordered |= {key: search[key] for key in ready}
+    return ordered
+
+
+class _Loader(yaml.BaseLoader):
+    """Scalars stay text until their key's type is known, so `1e-3` and `no` mean what they say."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark = self.peek_event().start_mark
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=mark)
+        if self.depth >= MAX_DEPTH:
+            problem = f"nested deeper than the limit of {MAX_DEPTH} levels"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                problem = f"the key {key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        # A section whose lines are all commented out is an absent section.
+        is_section = SpaceFile.model_fields.__contains__
+        return {key: value for key, value in mapping.items() if value or not is_section(key)}
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB")
+        document = yaml.load(content, _Loader) or {}
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} must hold keys such as defaults and search")
+    return document
