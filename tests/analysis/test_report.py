@@ -16,6 +16,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.experiments.plans import AblationPlanner, comparison_plan, sweep_plan
 from raysbr.spaces.files import load_space
+from tests.analysis.by_hand import interval_by_hand
 from tests.local_runs import run_locally
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b%", r"[x] $\frac{ & #^~ | α"]
@@ -66,7 +67,9 @@ def test_rows(ablation):
     one_way, fused, same, broken = result["rows"]
     [base] = result["bases"]
     assert fused["delta"] == pytest.approx(fused["mean"] - base["mean"])
-    assert fused["interval"][0] < fused["delta"] < fused["interval"][1]
+    study = experiment.manifest.studies[0]
+    expected = interval_by_hand(experiment, study.variants[1], study.base, comparisons=3)
+    assert fused["interval"] == pytest.approx(expected)
     assert (same["verdict"], same["seeds"], same["delta"]) == ("not applicable", 0, None)
     assert (broken["verdict"], broken["interval"]) == ("inconclusive", None)
     assert "failed" in broken["note"]

@@ -69,9 +69,12 @@ def test_space_writes_a_copy_and_overwrites_nothing(cli, tmp_path):
 
 def test_models_lists_every_default(cli):
     listed = json.loads(cli("models", "--json")[1])
-    assert {name: each["defaults"] for name, each in listed.items()} == {
-        name: load_space(name).defaults for name in registry.MODELS
-    }
+    assert (len(listed), list(listed)[:2]) == (20, ["dcmi", "srgtm"])
+    for name, kind in registry.MODELS.items():
+        assert listed[name]["defaults"].keys() == kind.Config.model_fields.keys()
+    assert [listed[name]["defaults"]["dim"] for name in ("dcmi", "srgtm")] == [64, 96]
+    assert listed["stan"]["presets"] == ["paper-yoochoose", "paper-retailrocket"]
+    assert listed["pop"]["about"] == "The most clicked items, whatever the input."
 
 
 @pytest.mark.slow

@@ -153,6 +153,16 @@ def test_two_files_equal_one_file_with_a_domain_column(histories, load, save):
         load(three)
 
 
+def test_the_other_domains_input_is_strictly_earlier(histories, load):
+    fold = fold_of(load(histories.assign(domain=np.where(histories.item_id % 2, "a", "b"))))
+    for domain in (0, 1):
+        cases = fold.scored.take(fold.scored.domain == domain)
+        own, other = cases.streams[domain], cases.streams[1 - domain]
+        assert (other.time[other.end - 1] < own.time[own.end]).all()
+        left_out = other.end < other.bounds[cases.group + 1]
+        assert (other.time[other.end[left_out]] >= own.time[own.end[left_out]]).all()
+
+
 def test_two_domains_must_be_able_to_meet(histories, save):
     strangers = histories.assign(user_id=histories.user_id + "x")
     with pytest.raises(InputError, match="no shared user"):

@@ -26,5 +26,38 @@ def test_every_neural_model_trains_under_ddp(tmp_path):
     check_ddp(EVERY_MODEL, tmp_path)
 
 
-def test_the_example_is_short():
-    assert len((ROOT / "examples/sasrec.py").read_text().splitlines()) < 60
+BROKEN = """
+import torch
+from raysbr.models.session.stamp import Stamp
+
+class Deaf(Stamp):
+    def encode(self, batch):
+        return super().encode(batch) * 0 + 1
+    def scorer(self, domain):
+        return lambda batch: torch.zeros(batch.clicks.rows, len(self.catalogues[0]))
+
+class ReadsItsBatch(Stamp):
+    def encode(self, batch):
+        vectors = super().encode(batch)
+        return vectors + vectors.mean(0)
+
+class KeepsUnsavedState(Stamp):
+    shift = 0
+    def after_step(self):
+        self.shift = 0.1
+    def encode(self, batch):
+        return super().encode(batch) + self.shift
+"""
+
+
+def test_the_contract_refuses_broken_models(tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    contract = ModelContract()
+    for name, check in {
+        "Deaf": contract.test_it_learns_the_planted_pattern,
+        "ReadsItsBatch": contract.test_scores_do_not_depend_on_the_batch,
+        "KeepsUnsavedState": lambda: contract.test_save_and_load_give_the_same_scores(tmp_path),
+    }.items():
+        contract.model = f"{tmp_path}/broken.py:{name}"
+        with pytest.raises(AssertionError):
+            check()

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from raysbr.analysis.results import summarise
+from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
@@ -22,6 +23,7 @@ from raysbr.search.pruning import should_prune
 from raysbr.spaces.files import load_space
 from raysbr.spaces.space import Pruning
 
+TRAIN, VALIDATION, TEST = Period
 DATA = DataOptions(shop=Shop(sessions=50, items=10))
 DATASET = prepare(DATA)
 UNTIMED = prepare(DataOptions(), frames=[simulate(DATA.shop).drop(columns="timestamp")])
@@ -70,6 +72,16 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     [refit] = [trial for trial in experiment.trials.values() if trial.refits]
     best = max(tried, key=lambda trial: curve(trial.params)[2])
     assert (refit.refits, refit.params, refit.stop_after) == (best.id, best.params, 3)
+    assert {(t.fold.fitted, t.fold.scored) for t in tried} == {((TRAIN,), (VALIDATION,))}
+    assert (refit.fold.fitted, refit.fold.scored) == ((TRAIN, VALIDATION), (TEST,))
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"objective": "recall_at_20"}])
+def test_a_sweep_is_not_continued_under_other_options(change, tmp_path):
+    coordinator_for(tmp_path, 1)
+    plan = sweep_plan("dcmi", load_space("dcmi"), DATASET, 1, None, seed=0)
+    with pytest.raises(InputError, match=f"{next(iter(change))} was"):
+        open_experiment(Folder.at(tmp_path), "s", plan, DATASET, DATA, RunOptions(**change), "")
 
 
 def test_tpe_learns(tmp_path):

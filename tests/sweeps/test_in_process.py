@@ -14,6 +14,7 @@ from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError, RunError
 from raysbr.execution.runtime import ray_session
+from tests.analysis.by_hand import interval_by_hand
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +107,9 @@ def test_a_model_from_outside_the_package_is_swept_ablated_and_compared(tmp_path
     ablation = raysbr.run_ablation(model, from_sweep=sweep.name, seeds=2, out=out)
     [row] = ablation.rows.to_dict("records")
     assert (row["variant"], row["seeds"]) == ("no positions", 2)
-    assert row["interval"][0] < row["delta"] < row["interval"][1]
+    [study] = ablation.experiment.manifest.studies
+    expected = interval_by_hand(ablation.experiment, study.variants[0], study.base, comparisons=1)
+    assert row["interval"] == pytest.approx(expected)
     assert ablation.result["fingerprint"] == sweep.result["fingerprint"]
     base = assert_whole(out, ablation.name, 4).search_trials(
         ablation.experiment.manifest.searches[0].id

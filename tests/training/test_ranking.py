@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from raysbr.metrics import rank_metrics
+from raysbr.metrics import OBJECTIVES, case_values, rank_metrics
 from raysbr.models.base import Model
 from raysbr.models.config import ModelConfig
 from raysbr.training.evaluation import evaluate
@@ -51,6 +51,13 @@ def test_ties_are_not_broken_by_popularity():
         shop_fold(sessions=4000, items=400, transitions=0, order=0, dwell=0).catalogues[0].counts
     )
     assert abs(np.corrcoef(counts, np.arange(400))[0, 1]) < 0.15
+
+
+@pytest.mark.parametrize("metric", OBJECTIVES)
+def test_the_cutoff_is_the_last_rank_that_counts(metric):
+    cutoff = int(metric[-2:])
+    counted = case_values(metric, np.array([0, 1, cutoff, cutoff + 1])) > 0
+    assert counted.tolist() == [False, True, True, False]
 
 
 def test_metrics_by_hand():

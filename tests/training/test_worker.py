@@ -6,8 +6,13 @@ from raysbr.data.dataset import CaseRules, FoldSpec, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
+from raysbr.experiments.options import RunOptions
+from raysbr.experiments.plans import sweep_plan
+from raysbr.experiments.resuming import open_experiment
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Trial
+from raysbr.search.coordinator import Coordinator
+from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
 from raysbr.training.saved import load_model
 from raysbr.training.worker import Worker
@@ -42,3 +47,16 @@ def test_any_periods_can_be_scored_and_a_fold_is_built_once(worker):
     held_out = [DATASET.summary["periods"][name] for name in ("validation", "test")]
     assert epoch.validation["cases"] == sum(each["events"] - each["sessions"] for each in held_out)
     assert worker.fold.cache_info()[:2] == (1, 1)
+
+
+def test_a_new_driver_and_worker_go_on_from_the_last_epoch(tmp_path):
+    space = load_space("stamp", fixed={"dim": 8}, epochs=3)
+    plan, folder = sweep_plan("stamp", space, DATASET, 1, None, 0), Folder.at(tmp_path)
+    for epochs in (1, 2, 3):
+        experiment = open_experiment(folder, "s", plan, DATASET, DataOptions(), RunOptions(), "")
+        coordinator = Coordinator(experiment, plan.searches)
+        resumed = coordinator.next_trial()
+        progress = Worker(DATASET, folder, Placement()).run_epoch(resumed)
+        assert len(progress.epochs) == epochs
+        assert coordinator.on_progress(resumed.id, progress) == (epochs < 3)
+    assert experiment.checkpoints.names() == []
