@@ -49,7 +49,7 @@ def main() -> None:
     tune_process(1)
     period = "validation" if options.validation else "test"
     for name in options.sets:
-        dataset = ready_made(options.data / name, MIN_PREFIX[name])
+        dataset = ready_made(options.data / name, min_prefix=MIN_PREFIX[name])
         print(f"\n{name}, {period}\n")
         print("| Model | Ours | Published | Fit | Scoring |\n|---|--:|--:|--:|--:|")
         for model in options.models or SETS[name]:

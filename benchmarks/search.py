@@ -119,7 +119,10 @@ def main() -> None:
     tune_process(1)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     dataset = ready_made(options.data / "yoochoose-100k")
-    curves, space = Curves(options.model, dataset, options.cache), load_space(options.model)
+    curves, space = (
+        Curves(options.model, dataset, options.cache),
+        load_space(options.model, epochs=5),
+    )
     searches = [random_search(curves, space, options.trials, s) for s in range(options.seeds)]
     replay_rules(searches)
     for seed, whole in enumerate([] if options.only_pruning else searches):

@@ -16,6 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,9 +45,9 @@ AS_RECBOLE = {
 NO_CHANNELS = {"contrastive": False, "adversarial": False, "attention": False}
 
 
-def ready_made(folder: Path, min_prefix: int = 1) -> Dataset:
+def ready_made(folder: Path, **options: Any) -> Dataset:
     train, test = (str(next(folder.glob(f"{side}.*"))) for side in ("train", "test"))
-    return prepare(DataOptions(data=(train,), test_data=(test,), min_prefix=min_prefix))
+    return prepare(DataOptions(data=(train,), test_data=(test,), **options))
 
 
 def fold_of(dataset: Dataset, period: Period = Period.TEST) -> Fold:

@@ -16,6 +16,7 @@ import pytest
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
 from raysbr.tracking.store import Store
+from raysbr.training.diagnosis import has_stalled
 
 ROOT = Path(__file__).parent.parent
 RAYSBR = [sys.executable, "-m", "raysbr"]
@@ -135,5 +136,8 @@ def assert_whole(out, name, trials, uri=None):
         assert sorted((m.step, m.value) for m in history) == list(enumerate(curve, start=1))
         assert run.data.metrics.get("mrr_at_20") == max(curve, default=None)
         if trial.status == "completed":
-            assert len(curve) == trial.params.get("epochs", 1)
+            stalled = has_stalled(curve, trial.params.get("patience", 0))
+            assert stalled or len(curve) == trial.params.get("epochs", 1)
+        for sign, value in trial.health.items():
+            assert run.data.metrics[f"health/{sign}"] == value
     return experiment

@@ -25,17 +25,42 @@ from raysbr.record.folder import Folder
 from raysbr.serving.recommender import Recommender
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
+from raysbr.training.diagnosis import collapse
 from raysbr.training.evaluation import evaluate, score_cases
 from raysbr.training.saved import save_model
-from raysbr.training.trainer import Trainer, epochs_of
+from raysbr.training.trainer import Trainer
 
 SMALL = {"dim": 32, "epochs": 3, "batch_size": 64, "memory_size": 500, "neighbors": 16}
+SPARSE = Shop(
+    sessions=2500, items=4000, topics=200, min_clicks=3, max_clicks=8,
+    transitions=0, order=0, dwell=0, cross_domain=0,
+)  # fmt: skip
+SPARSE_EPOCHS, SHARE_OF_ITEM_KNN = 6, 0.9
 
 
 @cache
 def _fold(domains: int) -> Fold:
     shop = Shop(sessions=300, items=40, domains=domains, transitions=0.8, order=0, dwell=0)
-    dataset = prepare(DataOptions(shop=shop))
+    return _validation_fold(DataOptions(shop=shop))
+
+
+@cache
+def _sparse_fold(domains: int) -> tuple[Fold, float]:
+    """With Item-KNN's Recall@20 on it."""
+    shop = SPARSE.model_copy(update={"domains": domains})
+    fold = _validation_fold(DataOptions(shop=shop, min_item_count=1, min_length=2))
+    counting = _fitted(Trainer("itemknn", model_class("itemknn").Config(), fold, 0))
+    return fold, evaluate(counting.model, fold).metrics["recall_at_20"]
+
+
+def _fitted(trainer: Trainer) -> Trainer:
+    for _ in range(trainer.epochs):
+        trainer.train_epoch()
+    return trainer
+
+
+def _validation_fold(options: DataOptions) -> Fold:
+    dataset = prepare(options)
     return make_fold(dataset.log, FoldSpec.scoring(Period.VALIDATION, dataset.rules))
 
 
@@ -51,9 +76,7 @@ def _trainer(reference: str, placement: Placement | None = None) -> tuple[Traine
 @cache
 def _trained(reference: str) -> tuple[Model, Fold]:
     trainer, fold = _trainer(reference)
-    for _ in range(epochs_of(trainer.model.config)):
-        trainer.train_epoch()
-    return trainer.model, fold
+    return _fitted(trainer).model, fold
 
 
 def _scores(model: Model, fold: Fold, size: int, step: int = 1) -> np.ndarray:
@@ -89,6 +112,18 @@ class ModelContract:
     def test_it_learns_the_planted_pattern(self) -> None:
         mrr = evaluate(*_trained(self.model)).metrics["mrr_at_20"]
         assert (mrr > 0.3) == self.learns_transitions, f"MRR@20 is {mrr:.2f}, and chance is 0.09"
+
+    def test_it_trains_soundly_on_a_sparse_shop(self) -> None:
+        """With its own defaults, on thousands of items that are clicked a few times each."""
+        name = resolve(self.model)
+        kind = model_class(name)
+        fold, counted = _sparse_fold(1 + kind.cross_domain)
+        config = kind.Config.parse(load_space(name, epochs=SPARSE_EPOCHS).defaults, name)
+        trainer = _fitted(Trainer(name, config, fold, 0))
+        assert not (sign := collapse(trainer.health())), sign
+        recall = evaluate(trainer.model, fold).metrics["recall_at_20"]
+        message = f"Recall@20 is {recall:.2f}, and Item-KNN's is {counted:.2f}"
+        assert (recall > SHARE_OF_ITEM_KNN * counted) == self.learns_transitions, message
 
     def test_scores_do_not_depend_on_the_batch(self) -> None:
         model, fold = _trained(self.model)

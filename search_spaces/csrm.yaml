@@ -2,7 +2,7 @@
 search:
   dim: [64, 96, 192]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
   state_dropout: {low: 0.0, high: 0.5}
   neighbors: [32, 128, 512]
@@ -11,4 +11,5 @@ presets:
   paper:
     {dim: 150, memory_size: 10000, neighbors: 512, scoring: dot, dropout: 0.25, state_dropout: 0.5,
      repeat_bonus: false, loss: full, batch_size: 512, learning_rate: 0.0005, schedule: constant,
-     epochs: 15}
+     epochs: 15,
+     input_skip: false, width_scaling: false, unit_fusion: false}

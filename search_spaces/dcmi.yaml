@@ -10,7 +10,7 @@ search:
   fusion: [bilinear, max, mean, concat]
   dropout: {low: 0.0, high: 0.6}
   scoring: [cosine, dot]
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   optimizer: [adam, adamw]
   learning_rate: {low: 0.001, high: 0.02, log: true}
   weight_decay: [0, 1e-5, 1e-4]
@@ -20,11 +20,13 @@ presets:
   paper-book-movie:
     {dim: 128, alpha: 0.1, beta: 0.1, tau: 0.5, scoring: dot, dropout: 0, batch_size: 100,
      learning_rate: 0.001, schedule: step, decay_factor: 0.95, decay_every: 4, epochs: 12,
-     repeat_bonus: false, loss: full}
+     repeat_bonus: false, loss: full,
+     input_skip: false, width_scaling: false, unit_fusion: false}
   paper-food-kitchen:
     {dim: 256, alpha: 0.3, beta: 0.2, tau: 0.5, scoring: dot, dropout: 0, batch_size: 100,
      learning_rate: 0.001, schedule: step, decay_factor: 0.95, decay_every: 4, epochs: 12,
-     repeat_bonus: false, loss: full}
+     repeat_bonus: false, loss: full,
+     input_skip: false, width_scaling: false, unit_fusion: false}
 
 ablations:
   cross-domain:
@@ -52,6 +54,12 @@ ablations:
     base: {divergence: adversarial}
     variants:
       literal: {divergence: literal}
+  safeguards:
+    on_request: true
+    variants:
+      no input skip: {input_skip: false}
+      no width scaling: {width_scaling: false}
+      literal fusion: {unit_fusion: false}
   alpha: {curve: alpha, values: [0, 0.1, 0.3, 1.0]}
   beta: {curve: beta, values: [0, 0.1, 0.3, 1.0]}
   tau: {curve: tau, values: [0.1, 0.2, 0.5, 1.0]}

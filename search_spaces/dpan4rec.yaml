@@ -2,12 +2,13 @@
 search:
   dim: [64, 96, 192]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
   state_dropout: {low: 0.0, high: 0.5}
   threshold: {low: 0.0, high: 0.5}
 
 presets:
   paper:
-    {dim: 100, threshold: 0.1, scoring: dot, repeat_bonus: false, loss: full, batch_size: 512,
-     learning_rate: 0.001, schedule: constant, epochs: 30}
+    {dim: 100, threshold: 0.1, scoring: dot, dropout: 0.2, repeat_bonus: false, loss: full, batch_size: 512,
+     learning_rate: 0.001, schedule: constant, epochs: 30,
+     input_skip: false, width_scaling: false}

@@ -1,14 +1,17 @@
 # `raysbr models fpmc` lists every key with its default. The defaults are the first trial.
 defaults:
-  repeat_bonus: false  # it would read more than the last click
+  # The shared head would otherwise read more than the last click.
+  repeat_bonus: false
+  max_length: 1
 
 search:
   dim: [64, 96, 192]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
 
 presets:
   paper:
     {dim: 100, scoring: dot, dropout: 0, repeat_bonus: false, loss: full, batch_size: 512,
-     learning_rate: 0.001, schedule: constant, epochs: 30}
+     learning_rate: 0.001, schedule: constant, epochs: 30,
+     input_skip: false, width_scaling: false}

@@ -5,6 +5,6 @@ defaults:
 search:
   dim: [32, 64, 128]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
   neighbors: [5, 10, 25]

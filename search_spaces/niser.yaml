@@ -2,11 +2,12 @@
 search:
   dim: [64, 96, 192]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
 
 presets:
   paper:
     {dim: 100, scale: 16, dropout: 0.1, max_length: 10, repeat_bonus: false, loss: full,
      batch_size: 100, learning_rate: 0.001, schedule: step, decay_factor: 0.1, decay_every: 3,
-     weight_decay: 1e-5, epochs: 10}
+     weight_decay: 1e-5, epochs: 10,
+     input_skip: false, width_scaling: false}

@@ -2,10 +2,11 @@
 search:
   dim: [64, 96, 192]
   dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 20, when: {scoring: cosine}}
+  scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
 
 presets:
   paper:
     {dim: 100, scoring: dot, dropout: 0, init_std: 0.05, repeat_bonus: false, loss: full,
-     batch_size: 512, learning_rate: 0.005, schedule: constant, epochs: 30}
+     batch_size: 512, learning_rate: 0.005, schedule: constant, epochs: 30,
+     input_skip: false, width_scaling: false}

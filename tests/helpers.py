@@ -32,7 +32,7 @@ def frame(rows, columns=("session", "item", "time")):
 
 def trainer_for(model, fold, seed=0, placement=None, **settings):
     kind = model_class(model).Config
-    small = {"dim": 8} if "dim" in kind.model_fields else {}
+    small = {"dim": 8, "epochs": 5} if "dim" in kind.model_fields else {}
     return Trainer(model, kind.parse(small | settings, model), fold, seed, placement)
 
 

@@ -63,3 +63,18 @@ def test_a_half_done_experiment_in_format_1_continues(name, cli, tmp_path, witho
 def test_a_half_done_sweep_of_a_users_model_continues_on_ray(cli, tmp_path):
     assert_ends_as_under_the_release("half-derived", cli, tmp_path)
     assert_whole(tmp_path, "half-derived", 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "difference"),
+    [
+        ("--epochs 9", "defaults.epochs was 5 and is now 9"),
+        ("--set input_skip=true", "defaults.input_skip was False and is now True"),
+        ("--preset fast", "preset was absent and is now fast"),
+    ],
+)
+def test_a_stored_sweep_refuses_what_the_command_changes(words, difference, cli, tmp_path):
+    shutil.copytree(FORMAT_1 / "half-done", tmp_path / "runs")
+    command = f"{HALF_DONE['half-sweep']['command']} --name half-sweep {words}"
+    code, _, stderr = cli(*command.split())
+    assert (code, difference in stderr) == (2, True), stderr

@@ -30,6 +30,8 @@ class StudyRow(Contrast):
     test: dict[str, float | None]
     seconds_per_epoch: float | None
     training_seconds: float
+    collapsed: int  # seeds whose training collapsed; they stay in the mean
+    still_rising: int  # searches whose winner was best in its last epoch
 
 
 class CurvePoint(TypedDict):
@@ -49,6 +51,7 @@ class Winner(TypedDict):
 class SweepWinner(Winner):
     trial: str
     epoch: int
+    still_rising: bool
     test: Metrics | None
     model: str | None  # the saved model's folder
 

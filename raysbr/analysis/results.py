@@ -6,6 +6,7 @@ from collections.abc import Collection
 from raysbr.analysis.result_types import ExperimentResult, SweepWinner, Winner
 from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
 from raysbr.record.experiment import Experiment, model_folder
+from raysbr.training.diagnosis import is_still_rising, training_notes
 
 SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
 
@@ -28,10 +29,14 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
     chosen = [study for study in manifest.studies if studies is None or study.name in studies]
     if manifest.kind == "sweep":
         result["best"] = _best(experiment)
+        if winner := experiment.winner(manifest.searches[0].id):
+            curve = winner.curve(manifest.objective)
+            result["notes"] += training_notes("The winner", curve, winner.health)
     else:
         tables = [study for study in chosen if study.base]
         result["rows"] = [row for study in tables for row in study_rows(experiment, study)]
         result["bases"] = [describe_variant(experiment, s, s.base) for s in tables if s.base]
+        result["notes"] += _undertrained_notes(result)
     if manifest.kind == "ablation":
         result["curves"] = [r for s in chosen if s.curve for r in curve_rows(experiment, s)]
     if manifest.kind == "comparison":
@@ -59,6 +64,7 @@ def _best(experiment: Experiment) -> SweepWinner | None:
         "trial": winner.id,
         "params": winner.params,
         "epoch": winner.best_epoch(objective),
+        "still_rising": is_still_rising(winner.curve(objective)),
         "validation": winner.best(objective),
         "test": refit.test if refit else None,
         "model": str(model_folder(experiment.folder, refit)) if refit else None,
@@ -74,6 +80,14 @@ def _winners(experiment: Experiment) -> dict[str, Winner]:
         for search in experiment.manifest.searches
         if (best := experiment.winner(search.id))
     }
+
+
+def _undertrained_notes(result: ExperimentResult) -> list[str]:
+    rows = result["bases"] + result["rows"]
+    names = ", ".join(dict.fromkeys(row["variant"] for row in rows if row["still_rising"]))
+    return [f"Best in the last epoch and still rising, so try more --epochs: {names}."] * bool(
+        names
+    )
 
 
 def _baseline_notes(result: ExperimentResult) -> list[str]:

@@ -7,6 +7,7 @@ from raysbr.analysis.statistics import case_weights, paired_difference
 from raysbr.metrics import OBJECTIVES, case_values
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Study, Trial, Variant
+from raysbr.training.diagnosis import collapse, is_still_rising
 
 
 def refits_of(experiment: Experiment, variant: Variant) -> list[Trial]:
@@ -28,9 +29,17 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
     """Its test metrics over seeds, and its cost."""
     refits = refits_of(experiment, variant)
     tried = [trial for search in variant.searches for trial in experiment.search_trials(search)]
+    objective = experiment.manifest.objective
+    winners = {w.id: w for search in variant.searches if (w := experiment.winner(search))}
+
+    def has_collapsed(refit: Trial) -> bool:
+        winner = winners[str(refit.refits)]
+        own_search = winner.seed == refit.seed and collapse(winner.health, winner.curve(objective))
+        return bool(collapse(refit.health) or own_search)
+
     epochs = [epoch.cost for refit in refits for epoch in refit.epochs]
     tests = [refit.test or {} for refit in refits]
-    mean, spread = _mean_and_spread([test[experiment.manifest.objective] for test in tests])
+    mean, spread = _mean_and_spread([test[objective] for test in tests])
     return {
         "study": study.name,
         "variant": variant.name,
@@ -40,6 +49,8 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
         "test": {name: _mean_and_spread([test[name] for test in tests])[0] for name in OBJECTIVES},
         "seconds_per_epoch": float(np.median(epochs)) if epochs else None,
         "training_seconds": sum(trial.seconds for trial in tried + refits),
+        "collapsed": sum(map(has_collapsed, refits)),
+        "still_rising": sum(is_still_rising(each.curve(objective)) for each in winners.values()),
     }
 
 

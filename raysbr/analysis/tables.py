@@ -129,9 +129,10 @@ def study_tables(result: ExperimentResult) -> list[Table]:
 
 def _study_row(row: StudyRow, other_metric: str) -> list[str]:
     interval = row.get("interval")
+    collapsed = f" ({row['collapsed']} of {row['seeds']} collapsed)" * bool(row["collapsed"])
     return [
         row["study"],
-        row["variant"],
+        row["variant"] + collapsed,
         number(row["seeds"]),
         percent(row["test"][other_metric]),
         percent(row["mean"]),

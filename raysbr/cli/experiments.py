@@ -57,7 +57,8 @@ def ablate(
     run: "RunOptions",
     data: DataOptions,
     study: Annotated[
-        list[str] | None, typer.Option(help="Repeatable. Default: all but the curves.")
+        list[str] | None,
+        typer.Option(help="Repeatable. Default: all but curves and those on request."),
     ] = None,
     seeds: Seeds = 5,
     from_sweep: Annotated[

@@ -23,7 +23,10 @@ Out = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of training and of the search.")]
-Epochs = Annotated[int | None, typer.Option(min=1, help="The most that a trial trains.")]
+Epochs = Annotated[
+    int | None,
+    typer.Option(min=1, help="The most that a trial trains. Default: by the data's size."),
+]
 SpaceFlag = Annotated[
     Path | None, typer.Option("--space", metavar="FILE", help="Replaces the model's own space.")
 ]

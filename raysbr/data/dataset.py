@@ -73,6 +73,10 @@ class Dataset:
         return self.summary["simulated"]
 
     @property
+    def training_cases(self) -> int:
+        return self.summary["examples"]["train"]
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of any result must know, such as that ties were shuffled."""
         return self.summary["notes"]

@@ -19,6 +19,7 @@ class Shop(Settings):
     domains: int = Field(default=1, ge=1, le=2)
     sessions: int = Field(default=1200, ge=20, le=10_000_000)
     items: int = Field(default=50, ge=2, le=10_000_000)
+    topics: int = Field(default=0, ge=0)  # random clicks stay in one, and have a long tail
     min_clicks: int = Field(default=10, ge=2)
     max_clicks: int = Field(default=14, le=200)
     seed: int = Field(default=0, ge=0)
@@ -27,6 +28,8 @@ class Shop(Settings):
     def _consistent(self) -> Self:
         if self.transitions + self.order + self.dwell > 1 + 1e-9:
             raise ValueError("transitions, order and dwell add up to more than 1")
+        if self.topics > self.items:
+            raise ValueError("there are more topics than items")
         if self.min_clicks > self.max_clicks:
             raise ValueError("min_clicks is above max_clicks")
         return self

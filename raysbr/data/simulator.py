@@ -9,13 +9,14 @@ START = 1_700_000_000
 PERIOD_SECONDS = 30 * 86_400
 SHORT_DWELL, LONG_DWELL = (2, 12), (120, 400)
 LONG_DWELL_SHARE = 0.35
+TAIL_EXPONENT = 0.5
 
 
 def simulate(shop: Shop) -> pd.DataFrame:
     """Events with the columns `session_id`, `item_id`, `timestamp` and, for two domains, `domain`.
 
     Each click follows one rule, drawn with the shop's shares. Where the rule has nothing to go
-    on, and for the share that is left, the click is uniformly random.
+    on, and for the share that is left, the click is random.
     """
     rng = np.random.default_rng(shop.seed)
     shape = (shop.sessions, shop.max_clicks)
@@ -28,7 +29,7 @@ def simulate(shop: Shop) -> pd.DataFrame:
     bounds = np.cumsum([0, shop.transitions, shop.order, shop.dwell])
     rule = np.where(crosses, 0, np.searchsorted(bounds, rng.random(shape), side="right"))
 
-    item = rng.integers(shop.items, size=shape)
+    item = _within_topics(shop, rng) if shop.topics else rng.integers(shop.items, size=shape)
     for step in range(1, shop.max_clicks):
         own = domain[:, :step] == domain[:, [step]]
         clicks_back = np.cumsum(own[:, ::-1], axis=1)[:, ::-1] * own
@@ -53,6 +54,18 @@ def simulate(shop: Shop) -> pd.DataFrame:
     if shop.domains == 2:
         events["domain"] = np.array(["books", "films"])[domain[kept]]
     return events
+
+
+def _within_topics(shop: Shop, rng: np.random.Generator) -> np.ndarray:
+    """A session browses one topic. Topics, and the items of each, fall off with their rank."""
+
+    def long_tailed(count: int, shape: tuple[int, int]) -> np.ndarray:
+        weight = np.arange(1, count + 1) ** -TAIL_EXPONENT
+        return rng.choice(count, shape, p=weight / weight.sum())
+
+    size = shop.items // shop.topics
+    topic = long_tailed(shop.topics, (shop.sessions, 1))
+    return topic * size + long_tailed(size, (shop.sessions, shop.max_clicks))
 
 
 def _latest(eligible: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.errors import InputError
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class, short_name
-from raysbr.record.schema import Kind, SearchPlan, Study, Trial, Variant
+from raysbr.record.schema import Given, Kind, SearchPlan, Study, Trial, Variant
 from raysbr.search.proposals import warm_starts
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
@@ -23,6 +23,8 @@ class Plan:
     searches: list[SearchPlan]
     studies: list[Study] = field(default_factory=list)
     hours: float | None = None
+    given: Given = field(default_factory=Given)
+    notes: Sequence[str] = ()
     origin: str | None = None  # the earlier experiment whose best trials it starts from
 
 
@@ -85,7 +87,7 @@ def comparison_plan(
 def chosen_studies(
     model: str, file: SpaceFile, names: Sequence[str]
 ) -> dict[str, StudyDeclaration]:
-    """The named studies or, by default, all but the curves."""
+    """The named studies or, by default, all but the curves and those on request."""
     declared = file.ablations
     for name in names:
         if name not in declared:
@@ -93,7 +95,9 @@ def chosen_studies(
                 f"{model} has no study {name!r}{suggestion(name, declared)}. "
                 f"Its studies: {', '.join(declared) or 'none'}"
             )
-    chosen = {n: s for n, s in declared.items() if n in names or not (names or s.curve)}
+    chosen = {
+        n: s for n, s in declared.items() if n in names or not (names or s.curve or s.on_request)
+    }
     if not chosen:
         raise InputError(f"the search space of {model} declares no variants under `ablations`")
     return chosen
@@ -103,12 +107,21 @@ class AblationPlanner:
     """Equal configs get equal ids, so they run once however many studies hold them."""
 
     def __init__(
-        self, model: str, space: Space, dataset: Dataset, seed: int, seeds: int, tuning_trials: int
+        self,
+        model: str,
+        space: Space,
+        dataset: Dataset,
+        seed: int,
+        seeds: int,
+        tuning_trials: int,
+        stored: Sequence[SearchPlan] = (),
     ) -> None:
         self.model, self.dataset, self.tuning_trials = model, dataset, tuning_trials
         self.space = space.fixing({}) if tuning_trials else Space(defaults=space.defaults)
         self.seed, self.seeds = seed, seeds
         self.searches: dict[str, SearchPlan] = {}
+        # A later release's configs have more keys, and so other digests than the stored ones.
+        self.stored_ids = {self._digest(s.space): s.id.partition("-seed")[0] for s in stored}
 
     def plan(self, declared: Mapping[str, StudyDeclaration]) -> Plan:
         studies = [
@@ -142,20 +155,30 @@ class AblationPlanner:
 
     def _config(self, changes: Mapping[str, Any]) -> Any:
         values = {**self.space.defaults, **changes}
-        return model_class(self.model).Config.parse(values, "ablation").pinned()
+        return (
+            model_class(self.model)
+            .Config.parse(values, "ablation")
+            .pinned()
+            .sized(self.dataset.training_cases)
+        )
 
     def _effective(self, changes: Mapping[str, Any]) -> Any:
         return self._config(changes).effective(self.dataset.log.time is not None)
 
     def _space_with(self, changes: Mapping[str, Any]) -> Space:
-        space = self.space.fixing(changes)
-        config = self._config(changes) if space.search else self._effective(changes)
+        return self._canonical(self.space.fixing(changes))
+
+    def _canonical(self, space: Space) -> Space:
+        config = self._config(space.defaults) if space.search else self._effective(space.defaults)
         return space.model_copy(update={"defaults": config.model_dump()})
+
+    def _digest(self, space: Space) -> str:
+        return digest(self._canonical(space).model_dump(), 8)
 
     def _searches(self, label: str, space: Space, tested: bool) -> list[SearchPlan]:
         """Untuned, each seed picks its own epoch. Tuned, one search picks for all seeds."""
         whole = _tuning(self.model, space, self.dataset, self.tuning_trials, self.seed, self.seeds)
-        config_id = digest(space.model_dump(), 8)
+        config_id = self.stored_ids.get(own_id := self._digest(space), own_id)
         seeds_of = {self.seed: whole.test_seeds}
         if not space.search:
             seeds_of = {seed: [seed] for seed in whole.test_seeds}

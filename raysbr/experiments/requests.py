@@ -1,7 +1,7 @@
 """From what a user asks for to a plan and its data. Bad input fails here, before Ray starts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,13 @@ from raysbr.experiments.plans import (
     sweep_plan,
 )
 from raysbr.experiments.result import Result
+from raysbr.experiments.space_choice import SpaceChoice
 from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import UNLIMITED, Manifest, Trial
-from raysbr.spaces.files import load_space
+from raysbr.record.schema import UNLIMITED, Given, Manifest, Trial
+from raysbr.spaces.files import load_space, stated_keys
+from raysbr.spaces.space import SpaceFile
 
 DEFAULT_TRIALS = 20
 
@@ -42,6 +44,7 @@ class Request:
     observer: Observer = field(default_factory=Observer)
     frames: Sequence[pd.DataFrame] = ()
     test_frames: Sequence[pd.DataFrame] = ()
+    notes: list[str] = field(default_factory=list)
 
     def sweep(
         self,
@@ -54,12 +57,16 @@ class Request:
     ) -> Result:
         _at_least(trials=(trials, 1), hours=(hours, 1e-9))
         model = self._resolve(model)
-        file = load_space(model, space, preset, self.settings, self.epochs)
+        choice = self._choose(model, space, preset, self.settings)
         trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
         earlier = self._best_trials(from_sweep, model) if from_sweep else []
         dataset = self._load([model])
-        plan = sweep_plan(model, file, dataset, trials, hours, self.run.seed)
-        return self._run(started_from(plan, from_sweep, earlier) if from_sweep else plan, dataset)
+        plan = sweep_plan(
+            model, self._space(choice, dataset), dataset, trials, hours, self.run.seed
+        )
+        return self._run(
+            started_from(plan, from_sweep, earlier) if from_sweep else plan, dataset, preset
+        )
 
     def ablate(
         self,
@@ -76,11 +83,15 @@ class Request:
             raise InputError("--from and --preset each set the base: give one")
         model = self._resolve(model)
         winner = self._best_trials(from_sweep, model)[0].params if from_sweep else {}
-        file = load_space(model, space, preset, self.settings, self.epochs, winner)
-        declared = chosen_studies(model, file, studies)
+        choice = self._choose(model, space, preset, self.settings, winner)
+        declared = chosen_studies(model, choice.file, studies)
         dataset = self._load([model])
-        planner = AblationPlanner(model, file, dataset, self.run.seed, seeds, tune)
-        return self._run(planner.plan(declared), dataset)
+        stored = self._stored.searches if self._stored and model in self._stored.spaces else []
+        base = self._space(choice, dataset)
+        if tune and not base.search:
+            base = base.model_copy(update={"search": choice.file.search})
+        planner = AblationPlanner(model, base, dataset, self.run.seed, seeds, tune, stored)
+        return self._run(planner.plan(declared), dataset, preset)
 
     def compare(
         self,
@@ -98,11 +109,12 @@ class Request:
                 raise InputError(f"none of the models has the setting {key!r}")
         for name in spaces.keys() - map(short_name, models):
             raise InputError(f"--space names {name!r}, which is not among the models")
-        files = {}
+        choices = []
         for model in models:
             own = {key: value for key, value in self.settings.items() if key in keys[model]}
-            files[model] = load_space(model, spaces.get(short_name(model)), None, own, self.epochs)
+            choices.append(self._choose(model, spaces.get(short_name(model)), None, own))
         dataset = self._load(models)
+        files = {choice.model: self._space(choice, dataset) for choice in choices}
         return self._run(comparison_plan(files, dataset, trials, seeds, self.run.seed), dataset)
 
     @cached_property
@@ -115,13 +127,44 @@ class Request:
         stored = self._stored
         return resolve(reference, stored.spaces if stored and stored.first_format == 1 else ())
 
+    def _choose(
+        self,
+        model: str,
+        path: Path | None,
+        preset: str | None,
+        settings: Mapping[str, Any],
+        base: Mapping[str, Any] | None = None,
+    ) -> SpaceChoice:
+        file = load_space(model, path, preset, settings, self.epochs, base)
+        fixed = {*settings, *(["epochs"] if self.epochs else [])} & file.defaults.keys()
+        stated = {*fixed, *(base or ()), *(stated_keys(path, preset) if path else ())}
+        return SpaceChoice(model, file, fixed, stated, from_own_file=path is not None)
+
+    def _space(self, choice: SpaceChoice, dataset: Dataset) -> SpaceFile:
+        today = choice.on(dataset)
+        if not self._stored or choice.model not in self._stored.spaces:
+            return today
+        begun = choice.as_begun(self._stored.spaces[choice.model], today)
+        if changed := [
+            key for key, value in today.defaults.items() if begun.defaults[key] != value
+        ]:
+            self.notes.append(
+                f"{short_name(choice.model)} continues with the space and defaults that it began "
+                f"with. A new experiment would differ in {', '.join(changed)}."
+            )
+        return begun
+
     def _load(self, models: Sequence[str]) -> Dataset:
         dataset, self.data = load_data(
             models, self.data, self.run.out, self.frames, self.test_frames
         )
         return dataset
 
-    def _run(self, plan: Plan, dataset: Dataset) -> Result:
+    def _run(self, plan: Plan, dataset: Dataset, preset: str | None = None) -> Result:
+        values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
+        settings = {key: values[key] for key in self.settings}
+        given = Given(preset=preset, settings=settings, epochs=self.epochs)
+        plan = replace(plan, given=given, notes=self.notes)
         return run_experiment(plan, dataset, self.data, self.run, self.command, self.observer)
 
     def _best_trials(self, name: str, model: str) -> list[Trial]:

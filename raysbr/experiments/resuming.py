@@ -44,7 +44,7 @@ def open_experiment(
     command: str,
 ) -> Experiment:
     has_time = dataset.log.time is not None
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *plan.notes]
     for model, space in plan.spaces.items():
         notes += model_class(model).Config.parse(space.defaults, model).notes(has_time)
     if plan.origin:
@@ -55,6 +55,7 @@ def open_experiment(
         name=name,
         created=time.time(),
         commands=[redact(command)],
+        given=plan.given,
         seed=run.seed,
         objective=run.objective,
         data=DataRecord(
@@ -92,6 +93,8 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
 
 def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
     found = list(_differences(_identity(earlier), _identity(now)))
+    if now.given.preset not in (None, earlier.given.preset):
+        found += _differences({"preset": earlier.given.preset}, {"preset": now.given.preset})
     if earlier.data.fingerprint != now.data.fingerprint:
         found += _differences(earlier.data.options, now.data.options, "the data option ")
     for model in earlier.spaces.keys() & now.spaces.keys():

@@ -10,8 +10,9 @@ from raysbr.errors import RunError
 from raysbr.metrics import DEFAULT_OBJECTIVE, Metrics
 from raysbr.models.config import ModelConfig
 from raysbr.training.devices import Placement
+from raysbr.training.diagnosis import has_stalled, is_still_rising, training_notes
 from raysbr.training.evaluation import evaluate
-from raysbr.training.trainer import EpochStats, Trainer, epochs_of
+from raysbr.training.trainer import EpochStats, Trainer
 
 
 class TrainResult(TypedDict):
@@ -21,6 +22,8 @@ class TrainResult(TypedDict):
     epoch: int
     validation: NotRequired[Metrics]
     test: NotRequired[Metrics]
+    still_rising: bool
+    health: dict[str, float]
     training_cases: int
     examples_per_second: float
     cpu_seconds: float
@@ -43,30 +46,41 @@ def train_once(
     started = time.process_time()
     period = Period.TEST if final else Period.VALIDATION
     fold = make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
+    config = config.sized(dataset.training_cases)
     trainer = Trainer(model, config, fold, seed, placement)
-    epochs, scored = [], {}
-    for epoch in range(1, epochs_of(config) + 1):
+    epochs, scored, curve = [], {}, []
+    for epoch in range(1, trainer.epochs + 1):
         epochs.append(trainer.train_epoch())
-        if not final or epoch == epochs_of(config):
+        if not final or epoch == trainer.epochs:
             fitted = time.process_time()
             evaluation = evaluate(trainer.model, fold, placement)
             if evaluation.has_nan:
                 raise RunError(f"the scores became nan in epoch {epoch}")
             scored[epoch] = evaluation.metrics
+            curve.append(evaluation.metrics[DEFAULT_OBJECTIVE])
         on_epoch(epoch, epochs[-1], None if final else scored[epoch])
+        if has_stalled(curve, getattr(config, "patience", 0)):
+            break
     best = max(scored, key=lambda epoch: scored[epoch][DEFAULT_OBJECTIVE])
+    health = trainer.health()
     result: TrainResult = {
         "model": model,
         "params": config.model_dump(),
         "seed": seed,
         "epoch": best,
+        "still_rising": is_still_rising(curve),
+        "health": health,
         "training_cases": len(fold.fitted),
         "examples_per_second": sum(e.examples for e in epochs) / sum(e.seconds for e in epochs),
         "cpu_seconds": fitted - started,
         "simulated": dataset.simulated,
         "fingerprint": dataset.fingerprint,
         "leaks": dataset.summary["leaks"],
-        "notes": [*dataset.notes, *config.notes(fold.has_time)],
+        "notes": [
+            *dataset.notes,
+            *config.notes(fold.has_time),
+            *training_notes("The model", curve, health),
+        ],
     }
     result["test" if final else "validation"] = scored[best]
     return result

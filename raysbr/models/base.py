@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Cases, Catalogue, Stream
 from raysbr.models.config import ModelConfig, NeuralConfig
+from raysbr.models.layers import parametrisation
 from raysbr.models.layers.head import Head
 
 Scorer = Callable[[Batch], Tensor]
@@ -84,9 +85,7 @@ class NeuralModel(Model):
 
     def initialise(self) -> None:
         """Called once, after construction. Draws every matrix from a normal distribution."""
-        for parameter in self.parameters():
-            if parameter.dim() > 1:
-                nn.init.normal_(parameter, std=self.config.init_std)
+        parametrisation.initialise(self, self.config)
 
 
 class EncoderModel(NeuralModel):

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from raysbr.settings import Settings
 
+CASES_TO_SEE = 160_000  # by default, in all epochs together
+FEWEST_EPOCHS, MOST_EPOCHS = 4, 40
+
 
 class ModelConfig(Settings):
     max_length: int = Field(
@@ -25,6 +28,10 @@ class ModelConfig(Settings):
         """With the files that it names fixed by path and content, for workers and for resuming."""
         return self
 
+    def sized(self, cases: int) -> Self:
+        """With the settings that follow the number of training cases filled in."""
+        return self
+
     def notes(self, has_time: bool) -> list[str]:
         """What a reader must know about running this config on such data."""
         return []
@@ -32,14 +39,24 @@ class ModelConfig(Settings):
 
 class NeuralConfig(ModelConfig):
     dim: int = Field(default=96, ge=1, le=4096, description="size of item embeddings")
-    dropout: float = Field(default=0.2, ge=0, lt=1, description="on item embeddings")
-    init_std: float = Field(default=0.1, gt=0, description="of the initial weights")
+    dropout: float = Field(default=0.15, ge=0, lt=1, description="on item embeddings")
+    init_std: float = Field(default=0.1, gt=0, description="of the initial item embeddings")
+    width_scaling: bool = Field(
+        default=True, description="start and move weights in proportion to their layer's width"
+    )
+    input_skip: bool = Field(
+        default=True, description="add the input's own embeddings to the session vector"
+    )
+    unit_fusion: bool = Field(default=True, description="fuse and memorise vectors at one length")
     scoring: Literal["dot", "cosine"] = Field(
         default="cosine", description="of session and item vectors"
     )
-    scale: float = Field(default=12.0, gt=0, description="multiplies cosine scores")
+    scale: float = Field(default=9.0, gt=0, description="multiplies cosine scores")
     repeat_bonus: bool = Field(
         default=True, description="learn a bonus for items already in the input"
+    )
+    bonus_rate: float = Field(
+        default=0.2, gt=0, description="the bonus's share of the learning rate"
     )
     blend: float = Field(default=0.0, ge=0, description="weight of STAN's votes in the scores")
     loss: Literal["full", "sampled"] = Field(
@@ -54,7 +71,12 @@ class NeuralConfig(ModelConfig):
     precision: Literal["auto", "fp32", "bf16"] = Field(
         default="auto", description="of the catalogue products in training"
     )
-    epochs: int = Field(default=5, ge=1, le=10_000, description="the most that a trial trains")
+    epochs: int = Field(
+        default=0, ge=0, le=10_000, description="the most that a trial trains; 0 follows the data"
+    )
+    patience: int = Field(
+        default=0, ge=0, description="epochs without a new best before it stops; 0 is no limit"
+    )
     batch_size: int = Field(default=256, ge=1, description="cases per step, over all workers")
     recency: float = Field(
         default=0.0, ge=0, le=20, description="log of how much more often the newest case is drawn"
@@ -72,8 +94,24 @@ class NeuralConfig(ModelConfig):
         default=3, ge=1, description="epochs between the step schedule's decays"
     )
 
+    @property
+    def fuses(self) -> bool:
+        """Whether the model joins its session vector with others."""
+        return False
+
+    def sized(self, cases: int) -> Self:
+        if self.epochs:
+            return self
+        epochs = min(max(-(-CASES_TO_SEE // max(cases, 1)), FEWEST_EPOCHS), MOST_EPOCHS)
+        patience = self.patience or max(epochs // 3, 2)
+        return self.model_copy(update={"epochs": epochs, "patience": patience})
+
     def unused(self, has_time: bool) -> set[str]:
         unused = super().unused(has_time)
+        if not self.fuses:
+            unused |= {"unit_fusion"}
+        if not self.repeat_bonus:
+            unused |= {"bonus_rate"}
         if self.scoring == "dot":
             unused |= {"scale"}
         if self.loss == "full":

@@ -1,8 +1,25 @@
 """Brings what format 1 stored up to date as it is read. The files themselves stay as they are."""
 
+import re
+
 from raysbr.data.dataset import CaseRules, FoldSpec, Period
-from raysbr.record.schema import Manifest
+from raysbr.record.schema import Given, Manifest
 from raysbr.record.stored import Json
+
+# What a neural model did before it had these keys.
+NEURAL_IN_FORMAT_1 = {
+    "width_scaling": False,
+    "input_skip": False,
+    "unit_fusion": False,
+    "bonus_rate": 1.0,
+    "patience": 0,
+}
+
+
+def migrate_config(stored: Json) -> Json:
+    """A stored config lists every key, so its keys tell its kind without loading any model."""
+    is_neural = {"repeat_bonus", "negatives", "decay_every"} <= stored.keys()
+    return NEURAL_IN_FORMAT_1 | stored if is_neural else stored
 
 
 def migrate_manifest(stored: Json) -> Json:
@@ -10,9 +27,25 @@ def migrate_manifest(stored: Json) -> Json:
     for search in stored["searches"]:
         search["validation_fold"] = FoldSpec.scoring(Period.VALIDATION, rules)
         search["test_fold"] = FoldSpec.scoring(Period.TEST, rules)
-    return stored | {"first_format": 1}
+    for space in [*stored["spaces"].values(), *(each["space"] for each in stored["searches"])]:
+        space["defaults"] = migrate_config(space["defaults"])
+    return stored | {"first_format": 1, "given": _given(stored)}
 
 
 def migrate_trial(manifest: Manifest, stored: Json) -> Json:
     search = {each.id: each for each in manifest.searches}[stored["search"]]
-    return stored | {"fold": search.test_fold if stored["refits"] else search.validation_fold}
+    fold = search.test_fold if stored["refits"] else search.validation_fold
+    return stored | {"fold": fold, "params": migrate_config(stored["params"])}
+
+
+def _given(stored: Json) -> Given:
+    """Format 1 has it only in the command, as typed in a shell or in Python."""
+    command = stored["commands"][-1]
+    values = {k: v for space in stored["spaces"].values() for k, v in space["defaults"].items()}
+    keys = [a or b for a, b in re.findall(r"--set[ =]['\s]*(\w+)\s*=|'(\w+)':", command)]
+    preset = re.search(r"(?:--preset[ =]|\bpreset=)'?([^\s']+)", command)
+    return Given(
+        preset=preset[1] if preset else None,
+        settings={key: values[key] for key in keys if key in values},
+        epochs=values.get("epochs") if re.search(r"--epochs\b|, epochs=", command) else None,
+    )

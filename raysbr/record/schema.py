@@ -20,6 +20,7 @@ class Epoch(BaseModel):
     cpu_seconds: float  # of those steps, in the first worker
     ended: float
     validation: Metrics | None = None
+    health: dict[str, float] = {}
 
     @property
     def cost(self) -> float:
@@ -60,6 +61,10 @@ class Trial(BaseModel):
 
     def best(self, objective: str) -> Metrics:
         return self.epochs[self.best_epoch(objective) - 1].validation or {}
+
+    @property
+    def health(self) -> dict[str, float]:
+        return self.epochs[-1].health if self.epochs else {}
 
     @property
     def seconds(self) -> float:
@@ -116,6 +121,14 @@ class DataRecord(BaseModel):
     summary: DataSummary
 
 
+class Given(BaseModel):
+    """What the command chose, as opposed to what it left to the defaults."""
+
+    preset: str | None = None
+    settings: dict[str, Any] = {}
+    epochs: int | None = None
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     first_format: int = FORMAT  # the one that it began in
@@ -124,6 +137,7 @@ class Manifest(BaseModel):
     name: str
     created: float
     commands: list[str]
+    given: Given
     seed: int
     objective: str
     data: DataRecord

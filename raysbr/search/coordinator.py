@@ -9,6 +9,7 @@ from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.schema import Progress, SearchPlan, Trial
 from raysbr.search.proposals import propose, searched_defaults
 from raysbr.search.pruning import should_prune
+from raysbr.training.diagnosis import has_stalled
 
 ATTEMPTS = 3  # a trial whose process dies this often, as when it is out of memory, has failed
 
@@ -57,6 +58,8 @@ class Coordinator:
         trial.hosts, trial.test, trial.error = progress.hosts, progress.test, progress.error
         if progress.done:
             trial.status = "failed" if progress.error else "completed"
+        elif has_stalled(trial.curve(self.objective), trial.params.get("patience", 0)):
+            trial.status = "completed"
         elif new_epochs and self._loses(trial):
             trial.status = "pruned"
         self._save(trial)

@@ -53,6 +53,12 @@ def load_space(
     return file.model_copy(update={"defaults": defaults, "search": space.search})
 
 
+def stated_keys(path: Path, preset: str | None) -> set[str]:
+    """The keys to which a file, with this preset, gives a value."""
+    file = SpaceFile.parse(_read_yaml(path), str(path))
+    return {*file.defaults, *file.presets.get(preset or "", {})}
+
+
 def _check_overrides(kind: type[ModelConfig], file: SpaceFile, where: str) -> None:
     overrides = {"defaults": file.defaults}
     overrides |= {f"presets.{name}": each for name, each in file.presets.items()}

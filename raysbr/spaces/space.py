@@ -87,6 +87,7 @@ class StudyDeclaration(Settings):
     variants: dict[str, dict[str, Value]] = {}
     curve: str | None = None
     values: list[Value] = []
+    on_request: bool = False  # like a curve, it runs only when it is named
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -12,6 +12,7 @@ from raysbr.metrics import OBJECTIVES, Metrics
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Manifest, Trial
 from raysbr.tracking.store import Store
+from raysbr.training.diagnosis import collapse
 
 UID_TAG, TRIAL_TAG, STATUS_TAG = "raysbr.uid", "raysbr.trial", "raysbr.status"
 EPOCHS_TAG, MODEL_TAG = "raysbr.epochs", "raysbr.model"
@@ -77,6 +78,8 @@ class RunWriter:
         if trial.hosts:
             tags |= {"raysbr.world_size": str(len(trial.hosts))}
             tags |= {"raysbr.hosts": ",".join(trial.hosts)}
+        if sign := collapse(trial.health, trial.curve(self.manifest.objective)):
+            tags["raysbr.collapsed"] = sign
         if trial.error or written[0] == "failed":
             tags["raysbr.error"] = trial.error or ""
         params = {} if written[0] else self._params(trial)
@@ -129,6 +132,7 @@ class RunWriter:
         for step, epoch in enumerate(trial.epochs[first_epoch:], start=first_epoch + 1):
             values = {"epoch/loss": epoch.loss, "epoch/seconds": epoch.seconds}
             values |= {f"epoch/{key}": (epoch.validation or {})[key] for key in OBJECTIVES}
+            values |= {f"health/{key}": value for key, value in epoch.health.items()}
             points += _points(values, epoch.ended, step)
         return points
 

@@ -1,6 +1,7 @@
 """Fused Adam, whose work on a sampled item table follows the rows that a step touched."""
 
 import math
+from collections import defaultdict
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from raysbr.models.base import NeuralModel
 from raysbr.models.config import NeuralConfig
 from raysbr.models.layers.item_table import ItemTable
+from raysbr.models.layers.parametrisation import rate_factors
 from raysbr.models.layers.torch_internals import fused_adam
 
 WARM_UP_SHARE = 0.1
@@ -30,6 +32,7 @@ class Adam:
     def __init__(self, model: NeuralModel) -> None:
         self.config: NeuralConfig = model.config
         self.parameters = dict(model.named_parameters())
+        self.factors = rate_factors(model, self.config)
         self.by_rows = {
             f"{name}.weight": module
             for name, module in model.named_modules()
@@ -44,7 +47,7 @@ class Adam:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients and clear them."""
-        states, write_back = [], []
+        by_factor, write_back = defaultdict(list), []
         for name, parameter in self.parameters.items():
             tensors = [parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"]]
             if name in self.by_rows and (touched := self.by_rows[name].take_touched_rows()):
@@ -56,7 +59,10 @@ class Adam:
                 grad, parameter.grad = parameter.grad, None
             else:
                 continue
-            states.append([tensors[0], grad, *tensors[1:], self.state[f"step.{name}"]])
-        fused_adam(states, rate, self.config.weight_decay, self.config.optimizer == "adamw")
+            state = [tensors[0], grad, *tensors[1:], self.state[f"step.{name}"]]
+            by_factor[self.factors[name]].append(state)
+        decoupled = self.config.optimizer == "adamw"
+        for factor, states in by_factor.items():
+            fused_adam(states, rate * factor, self.config.weight_decay, decoupled)
         for whole, rows, part in write_back:
             whole.index_copy_(0, rows, part)

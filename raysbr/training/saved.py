@@ -20,6 +20,7 @@ from raysbr.models.registry import (
     short_name,
 )
 from raysbr.record.folder import Folder
+from raysbr.record.migrations import migrate_config
 from raysbr.record.stored import Json, parse_stored
 
 FORMAT = 2
@@ -85,7 +86,10 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
 
 def _from_format_1(stored: Json) -> Json:
     plugin = stored.get("plugin")
-    return stored | {"plugin": plugin and Plugin.model_validate(plugin).from_format_1()}
+    return stored | {
+        "config": migrate_config(stored["config"]),
+        "plugin": plugin and Plugin.model_validate(plugin).from_format_1(),
+    }
 
 
 def _provide(plugin: Plugin, trust_code: bool, folder: Folder) -> None:

@@ -19,7 +19,10 @@ from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.layers.head import Head
 from raysbr.models.registry import build_model, model_class, short_name
 from raysbr.training.devices import Placement, memory_of
+from raysbr.training.health import measure_health
 from raysbr.training.optimizer import Adam, learning_rate
+
+SAMPLED_CASES = 64
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,15 @@ class Learner:
             self.loss_of = DistributedDataParallel(model, broadcast_buffers=False)
         for head in self.heads:
             head.items.deferring = placement.workers == 1  # DDP must see every gradient
+
+    def sample_batches(self) -> dict[int, Batch]:
+        """For each domain, the same few training cases at every call."""
+        batches = {}
+        for domain in self.model.scored_domains:
+            rows = self.rows[self.batcher.domain[self.rows] == domain]
+            spaced = rows[:: max(len(rows) // SAMPLED_CASES, 1)][:SAMPLED_CASES]
+            batches[domain] = next(self.batcher.batches(spaced, SAMPLED_CASES))
+        return batches
 
     def backward(self, batch: Batch) -> Tensor:
         loss = self.loss_of(batch)
@@ -117,6 +129,7 @@ class Trainer:
         placement: Placement | None = None,
     ) -> None:
         self.seed, self.placement, self.epoch = seed, placement or Placement(), 0
+        config = config.sized(len(fold.fitted))
         _check_memory(name, config, fold, self.placement)
         torch.manual_seed(seed)
         self.model = build_model(name, config, fold.catalogues, fold.has_time)
@@ -144,6 +157,13 @@ class Trainer:
         return EpochStats(
             loss, examples, time.perf_counter() - started, time.process_time() - cpu_started
         )
+
+    @property
+    def epochs(self) -> int:
+        return epochs_of(self.model.config)
+
+    def health(self) -> dict[str, float]:
+        return measure_health([(each.model, each.sample_batches()) for each in self.learners])
 
     def tensors(self) -> dict[str, Tensor]:
         """The live tensors that, with the epoch, are all that training needs in order to go on."""

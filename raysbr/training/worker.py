@@ -17,7 +17,7 @@ from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import Evaluation, case_table, evaluate
 from raysbr.training.saved import save_model
-from raysbr.training.trainer import Trainer, epochs_of
+from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
 
@@ -27,8 +27,8 @@ class TrialRun:
         self.trial, self.fold = trial, worker.fold(trial.fold)
         self.folder, self.dataset, self.placement = worker.folder, worker.dataset, worker.placement
         config = model_class(trial.model).Config.parse(trial.params, trial.id)
-        self.last_epoch = trial.stop_after or epochs_of(config)
         self.trainer = Trainer(trial.model, config, self.fold, trial.seed, self.placement)
+        self.last_epoch = trial.stop_after or self.trainer.epochs
         self.checkpoints = self.folder / "checkpoints"
         self.history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
 
@@ -43,6 +43,7 @@ class TrialRun:
                 cpu_seconds=stats.cpu_seconds,
                 ended=time.time(),
                 validation=validation,
+                health=self.trainer.health(),
             )
         )
         progress = Progress(epochs=self.history, done=done, hosts=[socket.gethostname()])

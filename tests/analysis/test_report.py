@@ -45,7 +45,7 @@ def ablation(tmp_path_factory):
         {"direction": "first"},
         {"fusion": "max"},
         {"fusion": "bilinear"},
-        {"init_std": 1e30},
+        {"learning_rate": 1e38},
     ]
     studies = {
         NAMES[0]: {"variants": dict(zip(NAMES, changes, strict=True))},

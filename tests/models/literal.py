@@ -37,6 +37,13 @@ def readout(block, states):
 
 
 def fusion(block, own, others):
+    if not block.unit_length:
+        return joined(block, own, others, 0)
+    directions = [F.normalize(each, dim=0) for each in (own, *others)]
+    return own.norm() * joined(block, directions[0], directions[1:], 2)
+
+
+def joined(block, own, others, head_start):
     if block.kind == "concat":
         return block.project(torch.cat([own, *others]))
     if block.kind == "mean":
@@ -45,7 +52,7 @@ def fusion(block, own, others):
         return torch.stack([own, *others]).max(0).values
     assert {len(maps) for maps in block.from_others} == {2 if block.kind == "bilinear" else 1}
     terms = [maps(other) for maps, other in zip(block.from_others, others, strict=True)]
-    gate = torch.sigmoid(block.from_own(own) + sum(terms))
+    gate = torch.sigmoid(block.from_own(own) + sum(terms) + head_start)
     return gate * own + (1 - gate) * sum(others)
 
 
@@ -54,7 +61,17 @@ def item_vectors(head):
     return F.normalize(weight, dim=1) if head.config.scoring == "cosine" else weight
 
 
+def with_input(head, vector, items):
+    weights = head.skip.log_weight[: len(items)].flip(0).softmax(0)
+    parts = [weights @ item_vectors(head)[items], vector]
+    if head.config.scoring == "cosine":
+        parts = [F.normalize(part, dim=0) for part in parts]
+    return parts[0] + head.skip.log_encoder_weight.exp() * parts[1]
+
+
 def logits(head, vector, items=()):
+    if head.skip and len(items):
+        vector = with_input(head, vector, items)
     if head.config.scoring == "cosine":
         vector = head.config.scale * F.normalize(vector, dim=0)
     scores = item_vectors(head) @ vector

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from devtools.processes import ROOT
 from raysbr.contract import ModelContract, check_ddp
 from raysbr.models.registry import MODELS
+from raysbr.record.migrations import NEURAL_IN_FORMAT_1
 
 EVERY_MODEL = [*MODELS, f"{ROOT}/examples/sasrec.py:SasRec"]
 SLOW = {"cdhrm", "datmdi", "ddghm", "mifn"}
@@ -19,6 +22,21 @@ class TestEveryModel(ModelContract):
     def _each_model(self, request):
         self.model = request.param
         self.learns_transitions = request.param not in ("pop", "spop")
+
+    @pytest.mark.slow
+    def test_it_trains_soundly_on_a_sparse_shop(self):
+        super().test_it_trains_soundly_on_a_sparse_shop()
+
+
+@pytest.mark.slow
+def test_srgtm_without_its_safeguards_fails_on_the_sparse_shop(tmp_path):
+    (tmp_path / "literal.py").write_text("from raysbr.models.session.srgtm import SrGtm")
+    settings = NEURAL_IN_FORMAT_1 | {"scale": 12, "dropout": 0.2}
+    (tmp_path / "literal.yaml").write_text(json.dumps({"defaults": settings}))
+    contract = ModelContract()
+    contract.model = f"{tmp_path}/literal.py:SrGtm"
+    with pytest.raises(AssertionError, match=r"Item-KNN's is|gates are stuck"):
+        contract.test_it_trains_soundly_on_a_sparse_shop()
 
 
 @pytest.mark.slow

@@ -13,7 +13,11 @@ from tests.models.checks import assert_same_loss_and_gradients, learner_for, mea
 
 @pytest.mark.parametrize(
     "settings",
-    [{"scoring": "dot"}, {"steps": 3}, {"label_smoothing": 0.2, "repeat_bonus": True}],
+    [
+        {"scoring": "dot"},
+        {"steps": 3, "input_skip": False},
+        {"label_smoothing": 0.2, "repeat_bonus": True},
+    ],
     ids=str,
 )
 def test_srgnn(settings):
@@ -31,6 +35,7 @@ def test_srgnn(settings):
         {"neighbors": 5, "memory_size": 30, "fusion": "max", "positions": "forward"},
         {"fusion": "concat", "positions": "none", "dwell": "none"},
         {"dwell": "weight"},
+        {"neighbors": 5, "unit_fusion": False, "input_skip": False},
         {"dwell": "weight", "memory": False},
     ],
     ids=str,
@@ -51,6 +56,7 @@ def test_srgtm(settings):
     "settings",
     [
         {},
+        {"unit_fusion": False, "input_skip": False},
         {"scoring": "dot", "divergence": "literal", "fusion": "concat"},
         {"attention": False, "adversarial": False, "fusion": "max"},
         {"contrastive": False, "attention": False},

@@ -84,6 +84,13 @@ def test_a_sweep_is_not_continued_under_other_options(change, tmp_path):
         open_experiment(Folder.at(tmp_path), "s", plan, DATASET, DATA, RunOptions(**change), "")
 
 
+@pytest.mark.parametrize(("patience", "epochs"), [(0, 5), (1, 4), (2, 5)])
+def test_a_trial_stops_when_validation_stops_improving(patience, epochs, tmp_path):
+    space = load_space("dcmi", fixed={"patience": patience})
+    trial, refit = finish(coordinator_for(tmp_path, 1, space)).trials.values()
+    assert (trial.status, len(trial.epochs), len(refit.epochs)) == ("completed", epochs, 3)
+
+
 def test_tpe_learns(tmp_path):
     misses = [
         abs(t.params["dropout"] - 0.45)
@@ -121,7 +128,7 @@ def test_defaults_outside_the_space_still_come_first(tmp_path):
     tried = finish(
         coordinator_for(tmp_path, 9, load_space("dcmi", tmp_path / "space.yaml"))
     ).search_trials()
-    assert (tried[0].params["dim"], tried[0].params["dropout"]) == (96, 0.2)
+    assert (tried[0].params["dim"], tried[0].params["dropout"]) == (96, 0.15)
     assert {trial.params["dim"] for trial in tried[1:]} == {4, 8}
 
 

@@ -98,6 +98,7 @@ def test_cuda_matches_the_cpu(name, domains, settings):
 def test_the_optimiser_is_torchs(kind, plain):
     fold = shop_fold(**TINY)
     settings = {"dropout": 0, "weight_decay": 0.01, "optimizer": kind, "precision": "fp32"}
+    settings |= {"width_scaling": False, "bonus_rate": 1}
     ours, theirs = (trainer_for("srgnn", fold, **settings).learners[0] for _ in range(2))
     theirs.model.head.items.deferring = False
     optimizer = plain(theirs.model.parameters(), lr=0.01, weight_decay=0.01)

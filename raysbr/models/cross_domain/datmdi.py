@@ -27,6 +27,10 @@ class DatMdiConfig(GnnConfig):
     slots: int = Field(default=4, ge=1, le=64, description="of the transfer")
     rounds: int = Field(default=2, ge=1, le=10, description="of slot attention")
 
+    @property
+    def fuses(self) -> bool:
+        return True
+
 
 class GlobalGnn(nn.Module):
     """Each click attends to its item's neighbours over all users, as its input's mean suggests."""
@@ -59,7 +63,7 @@ class Tower(nn.Module):
         self.weigh_view = nn.Linear(dim, 1, bias=False)
         self.readout = Readout(dim)
         self.project = nn.Linear(2 * dim, dim)
-        self.fusion = Fusion("gate", dim, others=1)
+        self.fusion = Fusion("gate", dim, 1, config.unit_fusion)
 
     def forward(self, clicks: Clicks, user: Tensor, head: Head) -> tuple[Tensor, Tensor]:
         """Each click's state, and each row's vector."""

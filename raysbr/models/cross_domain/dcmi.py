@@ -48,13 +48,17 @@ class DcmiConfig(GnnConfig):
         # A domain that is only an input has no distribution over its items.
         return self.adversarial and self.beta > 0 and self.direction == "both"
 
+    @property
+    def fuses(self) -> bool:
+        return self.contrastive or self.attention
+
     def unused(self, has_time: bool) -> set[str]:
         unused = super().unused(has_time)
         if not self.contrastive:
             unused |= {"alpha", "tau"}
         if not self.has_divergence:
             unused |= {"beta", "divergence", "candidates"}
-        if not (self.contrastive or self.attention):
+        if not self.fuses:
             unused |= {"fusion"}
         return unused
 
@@ -93,7 +97,7 @@ class Tower(nn.Module):
             self.attend = CrossAttention(dim)
             self.enhanced_readout = Readout(dim)
         if channels := config.contrastive + config.attention:
-            self.fusion = Fusion(config.fusion, 2 * dim, channels)
+            self.fusion = Fusion(config.fusion, 2 * dim, channels, config.unit_fusion)
 
     def encode(self, clicks: Clicks) -> Encoded:
         states = self.gnn(self.head.embed(clicks.graph.item), clicks.graph)

@@ -5,6 +5,10 @@ from torch import Tensor, nn
 
 from raysbr.data.batches import Clicks, Graph
 from raysbr.models.layers.gru_kernels import gru_gates, gru_steps
+from raysbr.models.layers.kernels import unit
+from raysbr.models.layers.probe import Probe
+
+OWN_HEAD_START = 2.0  # a gate starts with 88% of the own vector
 
 
 class GatedGnn(nn.Module):
@@ -88,12 +92,14 @@ class Fusion(nn.Module):
     """Joins a session's own vector with others of the same size.
 
     A gate gives `f * own + (1 - f) * sum(others)`. `bilinear` passes each other vector through two
-    maps on its way into `f`, and `gate` through one.
+    maps on its way into `f`, and `gate` through one. With `unit_length`, only directions are
+    joined, so that no vector wins by growing, and the gate starts on the own side.
     """
 
-    def __init__(self, kind: str, dim: int, others: int) -> None:
+    def __init__(self, kind: str, dim: int, others: int, unit_length: bool = False) -> None:
         super().__init__()
-        self.kind = kind
+        self.kind, self.unit_length = kind, unit_length
+        self.probe = Probe("gate")
         if kind == "concat":
             self.project = nn.Linear((1 + others) * dim, dim)
         elif kind in ("gate", "bilinear"):
@@ -106,15 +112,21 @@ class Fusion(nn.Module):
 
     def forward(self, own: Tensor, others: list[Tensor], has_others: Tensor) -> Tensor:
         """Rows that have nothing to join keep their own vector."""
-        if self.kind == "concat":
-            fused = self.project(torch.cat([own, *others], dim=1))
-        elif self.kind == "max":
-            fused = torch.stack([own, *others]).amax(0)
-        elif self.kind == "mean":
-            fused = torch.stack([own, *others]).mean(0)
+        if self.unit_length:
+            length = own.norm(dim=1, keepdim=True)
+            fused = length * self._join(unit(own), [unit(other) for other in others])
         else:
-            gate = self.from_own(own)
-            for maps, other in zip(self.from_others, others, strict=True):
-                gate = gate + maps(other)
-            fused = torch.lerp(sum(others[1:], others[0]), own, gate.sigmoid())
+            fused = self._join(own, others)
         return torch.where(has_others[:, None], fused, own)
+
+    def _join(self, own: Tensor, others: list[Tensor]) -> Tensor:
+        if self.kind == "concat":
+            return self.project(torch.cat([own, *others], dim=1))
+        if self.kind == "max":
+            return torch.stack([own, *others]).amax(0)
+        if self.kind == "mean":
+            return torch.stack([own, *others]).mean(0)
+        gate = self.from_own(own) + OWN_HEAD_START * self.unit_length
+        for maps, other in zip(self.from_others, others, strict=True):
+            gate = gate + maps(other)
+        return torch.lerp(sum(others[1:], others[0]), own, self.probe(gate.sigmoid()))

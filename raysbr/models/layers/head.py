@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from raysbr.data.batches import Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.input_skip import InputSkip
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.kernels import MASKED, dropout, log_partition, log_sum_by_row, unit
+from raysbr.models.layers.probe import Probe
 from raysbr.models.layers.repeats import RepeatBonus
 
 SAMPLING_POWER = 0.5  # negatives are drawn in proportion to clicks raised to this power
@@ -55,6 +57,8 @@ class Head(nn.Module):
         self.sampled = config.loss == "sampled" and config.negatives < len(catalogue)
         self.items = ItemTable(len(catalogue), config.dim, by_rows=self.sampled)
         self.bonus = RepeatBonus(config, catalogue) if config.repeat_bonus and scores else None
+        self.skip = InputSkip(config) if config.input_skip and scores else None
+        self.probe = Probe("session")
         popularity = torch.tensor(catalogue.counts, dtype=torch.float64) ** SAMPLING_POWER
         probability = popularity / popularity.sum()
         self.register_buffer("probability", probability, persistent=False)
@@ -70,6 +74,11 @@ class Head(nn.Module):
         """Embeddings without dropout, for items in any shape."""
         return self._scaled(self.items(items.flatten())).unflatten(0, items.shape)
 
+    def session(self, encoded: Tensor, clicks: Clicks) -> Tensor:
+        """The vector that scores the items, from the encoder's."""
+        encoded = self.probe(encoded)
+        return encoded if self.skip is None else self.skip(encoded, self.embed(clicks.item), clicks)
+
     def query(self, vectors: Tensor) -> Tensor:
         """What is multiplied with item vectors to give logits."""
         return unit(vectors) * self.config.scale if self.config.scoring == "cosine" else vectors
@@ -78,6 +87,7 @@ class Head(nn.Module):
         return self._scaled(self.items.weight)
 
     def scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> Tensor:
+        vectors = self.session(vectors, clicks)
         logits = self.query(vectors) @ all_items.T
         if self.bonus is not None:
             own = clicks.distinct
@@ -117,6 +127,7 @@ class Head(nn.Module):
         The target and the items that get a bonus are scored exactly. They hold much of the mass,
         and an estimate of it would teach too high a bonus for items that are seldom drawn.
         """
+        vectors = self.session(vectors, clicks)
         queries = self.query(vectors)
         target_logit = (queries * self.look_up(target)).sum(1)
         mean_logit = self._mean_logit(queries, candidates)

@@ -26,6 +26,10 @@ class MemoryConfig(NeuralConfig):
         default=1.0, ge=0, le=1000, description="sharpens the neighbours' weights"
     )
 
+    @property
+    def fuses(self) -> bool:
+        return True
+
 
 class SessionMemory(nn.Module):
     """Written only in training, the same on every worker, and part of the model's state."""
@@ -39,7 +43,7 @@ class SessionMemory(nn.Module):
         super().__init__()
         size, dim = config.memory_size, config.dim
         self.neighbors = min(config.neighbors, size)
-        self.intensity = config.intensity
+        self.intensity, self.unit_length = config.intensity, config.unit_fusion
         self.register_buffer("keys", torch.zeros(size, dim))
         self.register_buffer("values", torch.zeros(size, dim))
         self.register_buffer("group", torch.full((size,), EMPTY, dtype=torch.int32))
@@ -69,7 +73,7 @@ class SessionMemory(nn.Module):
         size = len(self.group)
         queries = global_rows(queries, batch)[-size:]
         slots = (self.written + torch.arange(len(queries), device=queries.device)) % size
-        self.keys.index_copy_(0, slots, unit(queries))
-        self.values.index_copy_(0, slots, queries)
+        self.keys.index_copy_(0, slots, keys := unit(queries))
+        self.values.index_copy_(0, slots, keys if self.unit_length else queries)
         self.group.index_copy_(0, slots, global_rows(batch.group, batch)[-size:].int())
         self.written += len(queries)

@@ -23,7 +23,7 @@ class Csrm(Narm):
     def __init__(self, config: CsrmConfig, catalogues: Sequence[Catalogue], has_time: bool) -> None:
         super().__init__(config, catalogues, has_time)
         self.memory = SessionMemory(config)
-        self.fusion = Fusion("gate", config.dim, others=1)
+        self.fusion = Fusion("gate", config.dim, 1, config.unit_fusion)
 
     def encode(self, batch: Batch) -> Tensor:
         inner = super().encode(batch)

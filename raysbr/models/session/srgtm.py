@@ -31,6 +31,10 @@ class SrGtmConfig(MemoryConfig, GnnConfig):
         default="gate", description="of inner and outer"
     )
 
+    @property
+    def fuses(self) -> bool:
+        return self.memory
+
     def unused(self, has_time: bool) -> set[str]:
         of_memory = {"memory_size", "neighbors", "intensity", "fusion"}
         return super().unused(has_time) | (set() if self.memory else of_memory)
@@ -77,7 +81,7 @@ class SrGtm(SrGnn):
             self.dwell_log_weight = nn.Parameter(torch.zeros(UNKNOWN_DWELL + 1))
         if config.memory:
             self.memory = SessionMemory(config)
-            self.fusion = Fusion(config.fusion, config.dim, others=1)
+            self.fusion = Fusion(config.fusion, config.dim, 1, config.unit_fusion)
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
