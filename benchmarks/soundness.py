@@ -1,6 +1,6 @@
 """The tables on the defaults in docs/accuracy.md. Every figure is on validation, on one thread.
 
-    python -m benchmarks.soundness DATA_FOLDER [--only defaults widths length] [--cache FOLDER]
+    python -m benchmarks.soundness DATA_FOLDER [--only defaults widths ...] [--cache FOLDER]
 
 With --cache, a run that is there is not made again, and several processes share the work.
 """
@@ -31,10 +31,16 @@ TABLES: dict[str, list[Row]] = {
         (data, model, {}, 1 if data == DENSE or model == "stan" else 3)
         for data in (SPARSE, WEEK, DENSE)
         for model in ("stan", "srgtm", "srgnn", "csrm", "narm")
+    ]
+    + [(PAIR, "stan", {}, 1), (PAIR, "dcmi", {}, 3)],
+    "thresholds": [
+        (data, model, {"min_item_count": count}, 1)
+        for data, neural in ((SPARSE, "srgnn"), (WEEK, "srgnn"), (PAIR, "dcmi"))
+        for model in (neural, "stan")
+        for count in (2, 5)
     ],
     "widths": [
         *((SPARSE, m, {"dim": d}, 3) for d in (64, 192, 512) for m in ("srgtm", "srgnn", "narm")),
-        (PAIR, "dcmi", {}, 3),
         (PAIR, "dcmi", {"dim": 192}, 3),
     ],
     "length": [
@@ -42,7 +48,7 @@ TABLES: dict[str, list[Row]] = {
             data,
             "dcmi" if data == PAIR else "srgtm",
             {"epochs": 8},
-            3 if data in (SPARSE, WEEK) else 1,
+            1,
         )
         for data in (SPARSE, WEEK, PAIR, DENSE)
     ],

@@ -11,17 +11,20 @@ from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data
 from raysbr.data.summary import DataSummary
+from raysbr.experiments.evaluating import LogScore, score_models
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions
+from raysbr.experiments.refitting import RefitResult, refit
 from raysbr.experiments.requests import Request
 from raysbr.experiments.result import Result
+from raysbr.experiments.space_choice import SpaceChoice
 from raysbr.experiments.train_once import TrainResult, train_once
-from raysbr.models.registry import model_class, resolve
+from raysbr.metrics import DEFAULT_OBJECTIVE
+from raysbr.models.registry import resolve
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
-from raysbr.serving.logs import LogScore, score_log
+from raysbr.serving.loading import load_recommender
 from raysbr.serving.recommender import Recommender
-from raysbr.spaces.files import load_space
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 # Two sources are two domains, and None is the simulated shop.
@@ -55,14 +58,15 @@ def run_sweep(
     trials: int | None = None,
     hours: float | None = None,
     from_sweep: str | None = None,
+    register: str | None = None,
     space: str | PathLike[str] | None = None,
     preset: str | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Search a model's settings, then refit, test and save the winner."""
+    """Search a model's settings, then test the winner and fit it on all of the log."""
     own = {"trials": trials, "hours": hours, "space": space, "preset": preset}
     request = _request("run_sweep", model, data, own | {"from_sweep": from_sweep}, options)
-    return request.sweep(model, _path(space), preset, trials, hours, from_sweep)
+    return request.sweep(model, _path(space), preset, trials, hours, from_sweep, register)
 
 
 def run_ablation(
@@ -111,10 +115,9 @@ def train_model(
 ) -> TrainResult:
     """One config in this process, on the CPU and without Ray."""
     it, model = _request("train_model", model, data, {}, options), resolve(model)
-    defaults = load_space(model, None, preset, it.settings, it.epochs).defaults
+    choice = SpaceChoice.read(model, None, preset, it.settings, it.epochs)
     dataset, _ = load_data([model], it.data, it.run.out, it.frames, it.test_frames)
-    config = model_class(model).Config.parse(defaults, model)
-    return train_once(model, config, dataset, final, it.run.seed)
+    return train_once(model, choice.config_on(dataset), dataset, final, it.run.seed)
 
 
 def inspect_log(
@@ -126,11 +129,38 @@ def inspect_log(
 
 
 def evaluate_model(
-    recommender: Recommender, data: Data, *, data_options: Values = None
+    recommender: Recommender | Mapping[str, Recommender],
+    data: Data,
+    *,
+    data_options: Values = None,
+    objective: str = DEFAULT_OBJECTIVE,
+    fresh_reading: bool = False,
 ) -> LogScore:
-    """Score a stored model on a newer log."""
+    """Score a stored model on a newer log, or several by name, with verdicts against the first."""
     options, frames, _ = _sources(data, None, data_options)
-    return score_log(recommender, options, frames)
+    named = recommender if isinstance(recommender, Mapping) else {"model": recommender}
+    return score_models(named, options, frames, objective, fresh_reading)
+
+
+def refit_model(
+    source: str,
+    data: Data,
+    *,
+    name: str,
+    out: str | PathLike[str] = "runs",
+    data_options: Values = None,
+    fresh_reading: bool = False,
+    register: str | None = None,
+    tracking_uri: str | None = None,
+    trust_code: bool = False,
+) -> RefitResult:
+    """Fit a stored model's config on all of a log, in this process, and save it under `name`."""
+    options, frames, _ = _sources(data, None, data_options)
+    run = RunOptions(
+        name=name, out=fspath(out), tracking_uri=tracking_uri or environ.get("MLFLOW_TRACKING_URI")
+    )
+    recommender = load_recommender(source, run.out, trust_code)
+    return refit(recommender, options, run, frames, fresh_reading, register)
 
 
 def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:
@@ -154,7 +184,7 @@ def _sources(
 
 def _request(call: str, model: Any, data: Data, own: dict[str, Any], options: Options) -> Request:
     given: dict[str, Any] = dict(options)
-    shown = {key: value for key, value in (own | given).items() if value and key != "test_data"}
+    shown = {key: value for key, value in (own | given).items() if key != "test_data" and value}
     arguments = "".join(f", {key}={value!r}" for key, value in shown.items())
     sources, frames, test_frames = _sources(
         data, given.pop("test_data", None), given.pop("data_options", None)

@@ -26,8 +26,9 @@ from raysbr.serving.recommender import Recommender
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import collapse
-from raysbr.training.evaluation import evaluate, score_cases
-from raysbr.training.saved import save_model
+from raysbr.training.evaluation import evaluate
+from raysbr.training.lists import score_cases
+from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 SMALL = {"dim": 32, "epochs": 3, "batch_size": 64, "memory_size": 500, "neighbors": 16}
@@ -82,7 +83,8 @@ def _trained(reference: str) -> tuple[Model, Fold]:
 def _scores(model: Model, fold: Fold, size: int, step: int = 1) -> np.ndarray:
     rows = np.flatnonzero(fold.scored.domain == 0)[:60][::step].copy()
     batcher = Batcher(fold.scored, model.config.max_length)
-    return np.concatenate(list(score_cases(model, batcher, 0, rows, size)))[::step]
+    chunks = score_cases(model, fold.scored, batcher, 0, rows, size)
+    return np.concatenate([each.scores[:, : each.catalogue_size] for each in chunks])[::step]
 
 
 def _train_as_rank(rank: int, references: Sequence[str], folder: Path) -> None:
@@ -144,8 +146,10 @@ class ModelContract:
         assert len(set(one_click.items)) == 20
         assert np.isfinite(one_click.scores).all()
         mixed = recommender.recommend(["?", known], domain=domain)
-        assert (mixed.items, mixed.unknown, mixed.popular) == (one_click.items, ["?"], False)
-        lost = recommender.recommend(["?"], domain=domain)
+        assert (mixed.unknown, mixed.popular) == (["?"], False)
+        listed = [item for item in mixed.items if item != "?"]
+        assert listed == one_click.items[: len(listed)]
+        lost = recommender.recommend(["?"], domain=domain, exclude_seen=True)
         assert lost.popular
         assert lost.scores == sorted(catalogue.counts, reverse=True)[:20]
 
@@ -153,5 +157,10 @@ class ModelContract:
         check_ddp([self.model], tmp_path)
 
     def _reloaded(self, folder: Path) -> Recommender:
-        save_model(Folder.at(folder), resolve(self.model), *_trained(self.model), simulated=True)
+        save_model(
+            Folder.at(folder),
+            resolve(self.model),
+            _trained(self.model)[0],
+            TrainingData(simulated=True),
+        )
         return Recommender(Folder.at(folder))

@@ -23,6 +23,7 @@ def case_values(metric: str, rank: NDArray[np.integer]) -> NDArray[np.float64]:
 def rank_metrics(
     rank: NDArray[np.integer],
     repeat: NDArray[np.bool_],
+    known: NDArray[np.bool_],
     shown: NDArray[np.int64],
     clicks: NDArray[np.int64],
 ) -> Metrics:
@@ -35,7 +36,9 @@ def rank_metrics(
         metrics[f"coverage_at_{cutoff}"] = _mean(times_shown > 0)
         mean_clicks = times_shown @ clicks / max(times_shown.sum(), 1)
         metrics[f"popularity_at_{cutoff}"] = float(mean_clicks / clicks.max())
-    return metrics | {"cases": len(rank)}
+    for name in ("recall_at_20", "mrr_at_20"):
+        metrics[f"known_{name}"] = _mean(case_values(name, rank[known]))
+    return metrics | {"known_share": _mean(known), "cases": len(rank)}
 
 
 def combine_domains(by_domain: dict[str, Metrics], named: bool) -> Metrics:

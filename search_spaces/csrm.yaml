@@ -6,6 +6,7 @@ search:
   learning_rate: {low: 0.002, high: 0.02, log: true}
   state_dropout: {low: 0.0, high: 0.5}
   neighbors: [32, 128, 512]
+  min_item_count: [1, 2, 5]
 
 presets:
   paper:

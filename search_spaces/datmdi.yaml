@@ -9,3 +9,4 @@ search:
   learning_rate: {low: 0.002, high: 0.02, log: true}
   neighbors: [4, 8, 16]
   slots: [2, 4, 8]
+  min_item_count: [1, 2, 5]

@@ -10,3 +10,4 @@ search:
   alpha: {low: 0.05, high: 1.0, log: true}
   beta: {low: 0.005, high: 0.5, log: true}
   mask_rate: {low: 0.1, high: 0.5}
+  min_item_count: [1, 2, 5]

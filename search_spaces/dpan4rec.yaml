@@ -6,9 +6,10 @@ search:
   learning_rate: {low: 0.002, high: 0.02, log: true}
   state_dropout: {low: 0.0, high: 0.5}
   threshold: {low: 0.0, high: 0.5}
+  min_item_count: [1, 2, 5]
 
 presets:
   paper:
-    {dim: 100, threshold: 0.1, scoring: dot, dropout: 0.2, repeat_bonus: false, loss: full, batch_size: 512,
+    {dim: 100, threshold: 0.1, scoring: dot, repeat_bonus: false, loss: full, batch_size: 512,
      learning_rate: 0.001, schedule: constant, epochs: 30,
      input_skip: false, width_scaling: false}

@@ -8,3 +8,4 @@ search:
   scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
   neighbors: [5, 10, 25]
+  min_item_count: [1, 2, 5]

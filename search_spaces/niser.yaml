@@ -4,6 +4,7 @@ search:
   dropout: {low: 0.0, high: 0.5}
   scale: {low: 6, high: 16, when: {scoring: cosine}}
   learning_rate: {low: 0.002, high: 0.02, log: true}
+  min_item_count: [1, 2, 5]
 
 presets:
   paper:

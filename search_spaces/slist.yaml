@@ -5,6 +5,7 @@ search:
   distance_decay: {low: 0.2, high: 8, log: true}
   position_decay: {low: 0.2, high: 8, log: true}
   age_decay: {low: 1, high: 1000, log: true}
+  min_item_count: [1, 2]
 
 presets:
   paper-yoochoose: {balance: 0.4, distance_decay: 1, position_decay: 1, age_decay: 4}

@@ -9,6 +9,7 @@ search:
   optimizer: [adam, adamw]
   learning_rate: {low: 0.001, high: 0.02, log: true}
   weight_decay: [0, 1e-5, 1e-4]
+  min_item_count: [1, 2, 5]
 
 presets:
   paper:

@@ -5,6 +5,7 @@ search:
   position_decay: {low: 0.3, high: 20, log: true}
   age_decay: {low: 1, high: 1000, log: true}
   distance_decay: {low: 0.3, high: 20, log: true}
+  min_item_count: [1, 2]
 
 presets:
   paper-yoochoose:

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. Never write these folders again."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -44,7 +45,8 @@ def assert_ends_as_under_the_release(name, cli, folder):
     code, _, stderr = cli(*HALF_DONE[name]["command"].split(), "--name", name, "--out", folder)
     assert code == 0, stderr
     trials, expected = raysbr.load_result(name, folder).experiment.trials, HALF_DONE[name]["trials"]
-    assert trials.keys() == expected.keys()
+    assert {key for key in trials if not re.search("baseline|delivered", key)} == expected.keys()
+    assert "--unknown-targets drop" in stderr
     for key, each in expected.items():
         trial = trials[key]
         assert trial.curve("mrr_at_20") == pytest.approx(each["curve"], abs=2e-3)

@@ -59,6 +59,8 @@ def _filters(summary: DataSummary) -> Rows:
     rows += [("Dropped", f"{d['events']:,} events: {d['filter']}") for d in summary["dropped"]]
     rules, vocabulary, unknown = summary["rules"], summary["vocabulary"], summary["unknown_share"]
     fate = "scored as misses" if rules["score_unknown"] else "dropped"
+    if (least := rules.get("min_length", 1)) > 1:
+        rows.append(("Fitted", f"only sequences with {least} or more fitted events"))
     length = summary["session_length"]
     return [
         *rows,

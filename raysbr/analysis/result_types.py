@@ -53,7 +53,14 @@ class SweepWinner(Winner):
     epoch: int
     still_rising: bool
     test: Metrics | None
-    model: str | None  # the saved model's folder
+    model: str | None  # the delivered model's folder
+    tested_model: str | None
+    fitted_on: dict[str, str]  # what each of the two has seen
+
+
+class Scores(TypedDict):
+    validation: Metrics | None
+    test: NotRequired[Metrics | None]
 
 
 class ExperimentResult(TypedDict):
@@ -70,6 +77,8 @@ class ExperimentResult(TypedDict):
     test_scorings: int
 
     best: NotRequired[SweepWinner | None]  # of a sweep
+    defaults: NotRequired[Scores]
+    baselines: NotRequired[dict[str, Scores]]
     rows: NotRequired[list[StudyRow]]  # of an ablation or a comparison
     bases: NotRequired[list[StudyRow]]
     curves: NotRequired[list[CurvePoint]]  # of an ablation
@@ -81,3 +90,4 @@ class ExperimentResult(TypedDict):
     synced: NotRequired[bool]
     compare_link: NotRequired[str]
     model_uri: NotRequired[str]
+    model_version: NotRequired[str]

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection
 
-from raysbr.analysis.result_types import ExperimentResult, SweepWinner, Winner
+from raysbr.analysis.result_types import ExperimentResult, Winner
 from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
-from raysbr.record.experiment import Experiment, model_folder
-from raysbr.training.diagnosis import is_still_rising, training_notes
+from raysbr.analysis.sweep_result import add_sweep_result
+from raysbr.record.experiment import Experiment
 
 SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
 
@@ -28,10 +28,7 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
     }
     chosen = [study for study in manifest.studies if studies is None or study.name in studies]
     if manifest.kind == "sweep":
-        result["best"] = _best(experiment)
-        if winner := experiment.winner(manifest.searches[0].id):
-            curve = winner.curve(manifest.objective)
-            result["notes"] += training_notes("The winner", curve, winner.health)
+        add_sweep_result(result, experiment)
     else:
         tables = [study for study in chosen if study.base]
         result["rows"] = [row for study in tables for row in study_rows(experiment, study)]
@@ -53,22 +50,6 @@ def _test_scorings(experiment: Experiment) -> int:
     """The most winners that any one search has had tested."""
     tested = {(t.search, t.refits) for t in experiment.trials.values() if t.test}
     return max(Counter(search for search, _ in tested).values(), default=0)
-
-
-def _best(experiment: Experiment) -> SweepWinner | None:
-    search, objective = experiment.manifest.searches[0].id, experiment.manifest.objective
-    if (winner := experiment.winner(search)) is None:
-        return None
-    refit = next(iter(experiment.tested_refits(search)), None)
-    return {
-        "trial": winner.id,
-        "params": winner.params,
-        "epoch": winner.best_epoch(objective),
-        "still_rising": is_still_rising(winner.curve(objective)),
-        "validation": winner.best(objective),
-        "test": refit.test if refit else None,
-        "model": str(model_folder(experiment.folder, refit)) if refit else None,
-    }
 
 
 def _winners(experiment: Experiment) -> dict[str, Winner]:

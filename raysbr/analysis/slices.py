@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysbr.analysis.studies import distinct_variants, refits_of
+from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.analysis.tables import Table, number, percent
 from raysbr.metrics import case_values, metric_label
 from raysbr.record.experiment import Experiment
@@ -34,8 +35,8 @@ def slice_table(experiment: Experiment) -> Table | None:
         rows.append([label, *(percent(part.mean() if len(part) else None) for part in parts)])
     caption = (
         f"Test {metric_label(objective)} in percent, over all cases alike. Length counts the known "
-        "clicks before the target. Rare, middling and popular are thirds of the cases, by the "
-        "target's clicks in the fitted period."
+        "clicks before the target. Rare, middling and popular are thirds of the known targets, "
+        "by their clicks in the fitted period."
     )
     return Table("slices", "Results by kind of case", ["", *slices], rows, caption)
 
@@ -43,7 +44,10 @@ def slice_table(experiment: Experiment) -> Table | None:
 def _tested(experiment: Experiment) -> dict[str, list[Trial]]:
     manifest = experiment.manifest
     if manifest.kind == "sweep":
-        return {"winner": experiment.tested_refits(manifest.searches[0].id)}
+        searches = {"winner": manifest.searches[0]} | {
+            BASELINE_NAMES[s.model]: s for s in manifest.baselines
+        }
+        return {name: experiment.tested_refits(search.id) for name, search in searches.items()}
     return {name: refits_of(experiment, v) for name, v in distinct_variants(experiment).items()}
 
 
@@ -53,8 +57,12 @@ def _slices(cases: CaseTable) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         span = f"{low}+" if high is None else f"{high}" if high - low <= 1 else f"{low}-{high}"
         yield f"Length {span}", (length >= low) & (length <= (high or length.max()))
     clicks = cases["target_clicks"]
-    third = np.searchsorted(np.quantile(clicks, [1 / 3, 2 / 3]), clicks)
+    known = clicks > 0
+    yield "Unknown", ~known
+    third = np.searchsorted(
+        np.quantile(clicks[known] if known.any() else 0, [1 / 3, 2 / 3]), clicks
+    )
     for index, name in enumerate(("Rare", "Middling", "Popular")):
-        yield name, third == index
+        yield name, known & (third == index)
     yield "Repeat", cases["repeat"]
     yield "New", ~cases["repeat"]

@@ -1,10 +1,11 @@
 """Tables as plain text cells, for the terminal and for every export."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from raysbr.analysis.result_types import ExperimentResult, StudyRow
+from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner
+from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, metric_label
 from raysbr.record.experiment import Experiment, ranked
 
@@ -33,30 +34,54 @@ def number(value: float | None, form: str = "d") -> Number:
     return Number("" if value is None else format(value, form))
 
 
+def span(interval: Sequence[float] | None) -> Number:
+    return Number(f"[{', '.join(percent(end, '+') for end in interval)}]" if interval else "")
+
+
 def setting(value: Any) -> str:
     if isinstance(value, bool | str) or value is None:
         return "" if value is None else str(value).lower() if isinstance(value, bool) else value
     return number(value, ".3g" if isinstance(value, float) else "d")
 
 
-def metrics_table(periods: dict[str, Metrics | None]) -> Table:
+def metrics_table(
+    scored: dict[str, Metrics | None], by_domain: Collection[str] | None = None
+) -> Table:
+    """One row for each label, and one for each domain of those in `by_domain`, by default all."""
     rows: list[list[str]] = []
-    keys = (*HEADLINE, "repeat_recall_at_20", "new_recall_at_20", "coverage_at_20")
-    dropped = []
-    for period, metrics in periods.items():
+    keys: tuple[str, ...] = (*HEADLINE, "known_share", "known_recall_at_20", "known_mrr_at_20")
+    keys += ("repeat_recall_at_20", "new_recall_at_20", "coverage_at_20")
+    for name, metrics in scored.items():
         if metrics is None:
             continue
-        parts = {period: metrics}
-        parts |= {f"{period}, {name}": each for name, each in metrics.get("domains", {}).items()}
+        parts = {name: metrics}
+        if by_domain is None or name in by_domain:
+            parts |= {f"{name}, {key}": each for key, each in metrics.get("domains", {}).items()}
         for label, each in parts.items():
-            rows.append([label, *(percent(each[key]) for key in keys), number(each["cases"])])
-        dropped.append(f"{metrics['unknown_event_share']:.1%} of {period} events")
-    columns = ["", *map(metric_label, HEADLINE), "Repeats", "New", "Coverage", "Cases"]
+            rows.append([label, *(percent(each.get(key)) for key in keys), number(each["cases"])])
+    known = ["Known", "Known R@20", "Known MRR@20"]
+    columns = ["", *map(metric_label, HEADLINE), *known, "Repeats", "New", "Coverage", "Cases"]
     caption = (
-        "In percent. Repeats and New split Recall@20 by whether the target was clicked before. "
-        f"Outside the vocabulary: {', '.join(dropped)}."
+        "In percent. Known is the share of cases whose target is in the vocabulary, and the next "
+        "two score those alone. Repeats and New split Recall@20 by whether the target was clicked "
+        "before."
     )
-    return Table("scores", "Scores", columns, rows, caption, ["Coverage", "NDCG@20"])
+    expendable = ["Coverage", "NDCG@20", "Repeats", "New", "Known MRR@20", "Known R@20"]
+    return Table("scores", "Scores", columns, rows, caption, expendable)
+
+
+def _sweep_scores(result: ExperimentResult, best: SweepWinner) -> Table:
+    baselines = {BASELINE_NAMES[model]: each for model, each in result["baselines"].items()}
+    scored = {
+        "validation: winner": best["validation"],
+        "validation: defaults": result["defaults"]["validation"],
+    }
+    scored |= {f"validation: {name}": each["validation"] for name, each in baselines.items()}
+    scored |= {"test: winner": best["test"]}
+    scored |= {f"test: {name}": each["test"] for name, each in baselines.items()}
+    table = metrics_table(scored, by_domain=("validation: winner", "test: winner"))
+    seen = [f"The {key} model was fitted on {text}." for key, text in best["fitted_on"].items()]
+    return replace(table, caption=" ".join([table.caption, *reversed(seen)]))
 
 
 def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
@@ -128,7 +153,6 @@ def study_tables(result: ExperimentResult) -> list[Table]:
 
 
 def _study_row(row: StudyRow, other_metric: str) -> list[str]:
-    interval = row.get("interval")
     collapsed = f" ({row['collapsed']} of {row['seeds']} collapsed)" * bool(row["collapsed"])
     return [
         row["study"],
@@ -138,7 +162,7 @@ def _study_row(row: StudyRow, other_metric: str) -> list[str]:
         percent(row["mean"]),
         percent(row["spread"]),
         percent(row.get("delta"), "+"),
-        Number(f"[{percent(interval[0], '+')}, {percent(interval[1], '+')}]" if interval else ""),
+        span(row.get("interval")),
         row.get("verdict", ""),
         percent(row["detectable"] if row.get("verdict") == "inconclusive" else None),
         number(row["seconds_per_epoch"], ".1f"),
@@ -154,5 +178,5 @@ def result_tables(
         return study_tables(result)
     tables = [leaderboard(experiment, trials)]
     if best := result["best"]:
-        tables.append(metrics_table({"validation": best["validation"], "test": best["test"]}))
+        tables.append(_sweep_scores(result, best))
     return tables

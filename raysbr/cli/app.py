@@ -18,7 +18,7 @@ for command in (local.inspect, local.models, local.space):
     app.command(rich_help_panel="Prepare")(command)
 for command in (records.status, records.stop, records.report, records.sync, records.ui):
     app.command(rich_help_panel="Results")(command)
-for command in (serving.recommend, serving.evaluate):
+for command in (serving.recommend, serving.evaluate, serving.refit):
     app.command(rich_help_panel="Use the winner")(command)
 
 

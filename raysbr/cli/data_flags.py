@@ -45,6 +45,14 @@ def data_options(
     min_prefix: Annotated[
         int | None, _data("--min-prefix", "N", "Clicks that a case's input needs. Default: 1.")
     ] = None,
+    unknown_targets: Annotated[
+        str | None,
+        _data(
+            "--unknown-targets",
+            "miss|drop",
+            "A held-out item outside the vocabulary. Default: miss.",
+        ),
+    ] = None,
     drop_leaks: Annotated[
         bool, _data("--drop-leaks", None, "Remove test events that training also holds.")
     ] = False,
@@ -94,13 +102,11 @@ def data_options(
         bool, _shaping("--drop-duplicates", None, "Keep one of each session, item and time.")
     ] = False,
     min_item_count: Annotated[
-        int | None, _shaping("--min-item-count", "N", "Clicks that an item needs. Default: 5.")
+        int | None, _shaping("--min-item-count", "N", "Fixes the clicks that an item needs.")
     ] = None,
     min_length: Annotated[
         int | None,
-        _shaping(
-            "--min-length", "N", "Events that a session needs. Default: 2, or 10 with two domains."
-        ),
+        _shaping("--min-length", "N", "Events that a fitted sequence needs."),
     ] = None,
     filter_scope: Annotated[
         str | None,
@@ -133,13 +139,14 @@ def data_options(
         ),
     ] = None,
 ) -> DataOptions:
-    # A flag that was not given must stay out, so that a preset can fill it.
-    values = {name: value for name, value in locals().items() if value not in (None, [])}
-    if values.pop("drop_leaks") & values.pop("keep_leaks"):
+    # A flag that was not given must stay out, so that a preset or a stored sweep can fill it.
+    values = {k: v for k, v in locals().items() if v not in (None, []) and v is not False}
+    if drop_leaks and keep_leaks:
         raise InputError("Give --drop-leaks or --keep-leaks, not both")
-    values["leaks"] = "drop" if drop_leaks else "keep" if keep_leaks else "refuse"
-    values["preset"] = values.pop("data_preset", None)
-    values["format"] = values.pop("file_format", None)
+    if values.pop("drop_leaks", False) | values.pop("keep_leaks", False):
+        values["leaks"] = "drop" if drop_leaks else "keep"
+    renamed = {"data_preset": "preset", "file_format": "format"}
+    values = {renamed.get(key, key): value for key, value in values.items()}
     if train_fraction is not None:
         values["train_fraction"] = _fraction(train_fraction)
     if shop:

@@ -32,17 +32,21 @@ def sweep(
     trials: Annotated[int | None, typer.Option(help="In all. Default: 20.")] = None,
     hours: Annotated[float | None, typer.Option(help="Start no trial after this long.")] = None,
     from_sweep: Annotated[
-        str | None, typer.Option("--from", metavar="SWEEP", help="Try its best trials early.")
+        str | None,
+        typer.Option(
+            "--from", metavar="SWEEP", help="Inherit its data and flags, and try its best trials."
+        ),
     ] = None,
+    register: flags.Register = None,
     epochs: flags.Epochs = None,
     space: flags.SpaceFlag = None,
     preset: flags.Preset = None,
     settings: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Search a model's settings, then refit, test and save the winner."""
+    """Search a model's settings, then test the winner and fit it on all of the log."""
     _run(
-        lambda it: it.sweep(model, space, preset, trials, hours, from_sweep),
+        lambda it: it.sweep(model, space, preset, trials, hours, from_sweep, register),
         run,
         data,
         settings,
@@ -134,6 +138,8 @@ def _next_steps(finished: "Result", run: "RunOptions") -> list[tuple[str, str]]:
     steps = [("Report", result["report"])]
     if "model_uri" in result:
         steps.append(("Model", result["model_uri"]))
+    if "model_version" in result:
+        steps.append(("Version", result["model_version"]))
     if not result["synced"]:
         return [*steps, ("Next", command_line("sync", manifest.name, out=run.out))]
     steps.append(("Compare", result["compare_link"]))

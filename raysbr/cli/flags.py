@@ -42,6 +42,11 @@ TrackingUri = Annotated[
         metavar="URI", envvar="MLFLOW_TRACKING_URI", help="MLflow. Default: SQLite under --out."
     ),
 ]
+Register = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Add the model to MLflow's registry, as a version."),
+]
+METRICS = "recall, mrr or ndcg, _at_10 or _at_20."
 
 
 def _compute(text: str, **extra: Any) -> Any:
@@ -55,8 +60,8 @@ def run_options(
     out: Out = "runs",
     seed: Seed = 0,
     objective: Annotated[
-        str, typer.Option(metavar="METRIC", help="recall, mrr or ndcg, _at_10 or _at_20.")
-    ] = "mrr_at_20",
+        str | None, typer.Option(metavar="METRIC", help=f"{METRICS} Default: mrr_at_20.")
+    ] = None,
     tracking_uri: TrackingUri = None,
     address: Annotated[
         str | None, _compute("Join a cluster: auto, or HOST:PORT.", envvar="RAY_ADDRESS")

@@ -41,16 +41,16 @@ def train(
 
     from raysbr.analysis.tables import metrics_table
     from raysbr.experiments.loading import load_data
+    from raysbr.experiments.space_choice import SpaceChoice
     from raysbr.experiments.train_once import train_once
-    from raysbr.models.registry import model_class, resolve
-    from raysbr.spaces.files import load_space
+    from raysbr.models.registry import resolve
     from raysbr.training.devices import Placement, pick_device, tune_process
 
     model = resolve(model)
-    defaults = load_space(model, space, preset, assignments(settings), epochs).defaults
-    config = model_class(model).Config.parse(defaults, model)
+    choice = SpaceChoice.read(model, space, preset, assignments(settings), epochs)
     placement = Placement(pick_device(device))
     dataset, _ = load_data([model], data, out)
+    config = choice.config_on(dataset)
     tune_process(threads or torch.get_num_threads())
 
     def show(epoch: int, stats: "EpochStats", metrics: "Metrics | None") -> None:

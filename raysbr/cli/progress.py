@@ -25,7 +25,7 @@ class LiveProgress(Observer):
     def started(self, experiment: Experiment, plan: Plan) -> None:
         self.objective = experiment.manifest.objective
         self.labels = {s.id: s.label for s in plan.searches if plan.kind == "ablation"}
-        ids = {search.id for search in plan.searches}
+        self.ids = ids = {search.id for search in plan.searches}
         self.ended = sum(
             t.status != "running" and t.search in ids for t in experiment.search_trials()
         )
@@ -41,7 +41,7 @@ class LiveProgress(Observer):
         self.running[trial.id] = trial
         if trial.status != "running":
             del self.running[trial.id]
-            self.ended += trial.refits is None
+            self.ended += trial.refits is None and trial.search in self.ids
             style = {"completed": "", "pruned": "dim", "failed": "red"}[trial.status]
             line = f"[{self.ended}{self.budget}] {self._describe(trial)}"
             self.screen.print(line, style=style, soft_wrap=True)
@@ -58,7 +58,8 @@ class LiveProgress(Observer):
         name = trial.refits or trial.id
         if trial.search in self.labels:
             name = f"{self.labels[trial.search]}, seed {trial.seed}:"
-        text = f"{name} {'refit ' * bool(trial.refits)}{trial.status}, epoch {len(trial.epochs)}"
+        stage = "refit " if trial.fold.scored else "fit on all of the log "
+        text = f"{name} {stage * bool(trial.refits)}{trial.status}, epoch {len(trial.epochs)}"
         if trial.error:
             return f"{text}: {trial.error}"
         if curve := trial.curve(self.objective):

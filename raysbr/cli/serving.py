@@ -1,8 +1,11 @@
-"""`recommend` and `evaluate`."""
+"""`recommend`, `evaluate` and `refit`."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,11 +16,25 @@ from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
 
-SavedName = Annotated[str, typer.Argument(help="A sweep's name, or a model folder's path.")]
+if TYPE_CHECKING:
+    from raysbr.serving.queries import Stock
+    from raysbr.serving.recommender import Recommender
+    from raysbr.training.trainer import EpochStats
+
+SavedName = Annotated[
+    str, typer.Argument(help="A sweep's or a refit's name, or a model folder's path.")
+]
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run the Python code stored with a user's own model.")
 ]
 SIMULATED = "The model was trained on a simulated shop."
+Tested = Annotated[
+    bool, typer.Option("--tested", help="The model that was scored on the test set.")
+]
+FreshReading = Annotated[
+    bool, typer.Option("--fresh-reading", help="Forget how the model's own log was read.")
+]
+IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids, one a line.")]
 Reading = Annotated[str | None, typer.Option(metavar="NAME", rich_help_panel="Reading --sessions")]
 
 
@@ -29,8 +46,13 @@ def reading_options(
     time_column: Reading = None,
     domain_column: Reading = None,
     time_format: Reading = None,
+    order_column: Reading = None,
+    event_column: Reading = None,
+    group_by: Reading = None,
+    session_gap: Reading = None,
 ) -> DataOptions:
-    return DataOptions.parse(locals(), "Data options")
+    given = {key: value for key, value in locals().items() if value is not None}
+    return DataOptions.parse(given, "Data options")
 
 
 @with_groups(reading=reading_options)
@@ -54,46 +76,50 @@ def recommend(
     sessions: Annotated[
         str | None, typer.Option(metavar="PATH", help="A log. Prints a JSON line for each session.")
     ] = None,
+    only: IdFile = None,
+    exclude: IdFile = None,
+    tested: Tested = False,
+    fresh_reading: FreshReading = False,
     trust_code: TrustCode = False,
     out: flags.Out = "runs",
     as_json: flags.Json = False,
 ) -> None:
-    """The next items, from a sweep's winner."""
+    """The next items, from a sweep's delivered model."""
     from raysbr.analysis.tables import Table, number
     from raysbr.models.registry import model_class
     from raysbr.serving.loading import load_recommender
     from raysbr.serving.logs import session_queries
+    from raysbr.serving.queries import Query
 
     if bool(items) == bool(sessions) or (sessions and (time or other or other_time)):
         raise InputError("give either the clicked items, or --sessions")
-    recommender = load_recommender(name, out, trust_code)
+    if not sessions and (reading.model_fields_set or fresh_reading):
+        raise InputError("the flags for reading a log need --sessions")
+    recommender = load_recommender(name, out, trust_code, tested)
+    stock, stock_notes = _stock(recommender, only, exclude)
     label = {"simulated": recommender.saved.simulated}
     if sessions:
-        queries = session_queries(recommender, sessions, reading, domain)
-        answers = recommender.answer(list(queries.values()), top, exclude_seen)
-        rows = [{"session": s, **asdict(a)} for s, a in zip(queries, answers, strict=True)]
+        reading = reading.model_copy(update={"data": (sessions,)})
+        queries, log_notes = session_queries(recommender, reading, domain, fresh_reading)
+        answers = recommender.answer([query for _, query in queries], top, exclude_seen, stock)
+        rows = [ids | asdict(answer) for (ids, _), answer in zip(queries, answers, strict=True)]
         lines = [{"sessions": rows} | label] if as_json else [row | label for row in rows]
+        print_notes(console(stderr=True), log_notes + stock_notes)
         print("\n".join(map(json.dumps, lines)))
         return
 
-    answer = recommender.recommend(
-        items or [],
-        times=time,
-        domain=domain,
-        other_items=other or (),
-        other_times=other_time,
-        top=top,
-        exclude_seen=exclude_seen,
-    )
+    given = {"items": items, "times": time, "domain": domain}
+    given |= {"other_items": other or [], "other_times": other_time}
+    [answer] = recommender.answer([Query.parse(given, "the request")], top, exclude_seen, stock)
     screen = console(stderr=as_json)
     listed = [[i, number(s, ".4g")] for i, s in zip(answer.items, answer.scores, strict=True)]
-    print_table(screen, Table("", "", ["Item", "Clicks" if answer.popular else "Score"], listed))
+    print_table(screen, Table("", "", ["Item", "Score"], listed, _seen(recommender)))
     reads_dwell = recommender.model.config.effective(False) != recommender.model.config.effective(
         True
     )
     notes = {
         f"Skipped as unknown: {', '.join(answer.unknown)}": answer.unknown,
-        "No item is known, so these are the popular ones.": answer.popular,
+        "No item is known, so these are the fallback's, ending in popular items.": answer.popular,
         "The model reads dwell times: give --time for each item.": (
             reads_dwell and recommender.model.has_time and not time
         ),
@@ -105,29 +131,124 @@ def recommend(
         ),
         SIMULATED: recommender.saved.simulated,
     }
-    print_notes(screen, (note for note, applies in notes.items() if applies))
+    print_notes(screen, [note for note, applies in notes.items() if applies] + stock_notes)
     if as_json:
-        print_json(asdict(answer) | label)
+        print_json(asdict(answer) | label | {"fitted_on": recommender.saved.describe()})
+
+
+def _seen(recommender: "Recommender") -> str:
+    return f"The model was {recommender.saved.describe()}."
+
+
+def _stock(
+    recommender: "Recommender", only: Path | None, exclude: Path | None
+) -> "tuple[Stock, list[str]]":
+    from raysbr.data.reading.id_lists import read_ids
+    from raysbr.serving.queries import Stock
+
+    lists, notes = {}, []
+    for key, path in (("only", only), ("exclude", exclude)):
+        if path is None:
+            continue
+        lists[key] = ids = read_ids(path)
+        unknown = [i for i in ids if not any(i in known for known in recommender.index_of)]
+        if key == "only" and not ids:
+            raise InputError(f"--only {path}: it is empty, so nothing could be recommended")
+        if len(unknown) == len(ids) and (key == "only" or any(map(_has_columns, ids))):
+            raise InputError(
+                f"--{key} {path}: the model knows none of its ids, such as {ids[-1]!r:.60}. "
+                "Give one id a line"
+            )
+        if unknown:
+            notes.append(
+                f"The model does not know {len(unknown):,} of the {len(ids):,} ids in {path}, "
+                f"such as {unknown[0]!r:.60}."
+            )
+    return Stock(**lists), notes
+
+
+def _has_columns(line: str) -> bool:
+    return any(separator in line for separator in ",;\t|")
 
 
 @with_groups(data=data_options)
 def evaluate(
-    name: SavedName,
+    names: Annotated[
+        list[str], typer.Argument(help="Stored models. The first is the base of verdicts.")
+    ],
     data: DataOptions,
+    objective: Annotated[
+        str, typer.Option(metavar="METRIC", help=f"Of the verdicts: {flags.METRICS}")
+    ] = "mrr_at_20",
+    tested: Tested = False,
+    fresh_reading: FreshReading = False,
     trust_code: TrustCode = False,
     out: flags.Out = "runs",
     as_json: flags.Json = False,
 ) -> None:
-    """Score a stored model on a newer log."""
-    from raysbr.analysis.tables import metrics_table
+    """Score stored models on a newer log, with paired verdicts if there are several."""
+    from raysbr.analysis.tables import Table, metrics_table, percent, span
+    from raysbr.experiments.evaluating import score_models
     from raysbr.serving.loading import load_recommender
-    from raysbr.serving.logs import score_log
 
-    result, screen = (
-        score_log(load_recommender(name, out, trust_code), data),
-        console(stderr=as_json),
-    )
-    print_table(screen, metrics_table({"test": result["test"]}))
+    if len(set(names)) < len(names):
+        raise InputError("a model is named twice")
+    recommenders = {name: load_recommender(name, out, trust_code, tested) for name in names}
+    result = score_models(recommenders, data, (), objective, fresh_reading)
+    screen, rows = console(stderr=as_json), result.get("rows", [])
+    scores = {row["name"]: row["metrics"] for row in rows} or {"test": result["test"]}
+    print_table(screen, metrics_table({**scores}))
+    if rows:
+        cells = [
+            [r["name"], percent(r["delta"], "+"), span(r["interval"]), r["verdict"] or ""]
+            for r in rows[1:]
+        ]
+        columns = ["Model", "Delta", "95% interval", "Verdict"]
+        print_table(screen, Table("", f"Against {names[0]}", columns, cells))
+    for name, recommender in recommenders.items():
+        screen.print(f"{name} was {recommender.saved.describe()}.", style="dim", soft_wrap=True)
     print_notes(screen, result["notes"] + [SIMULATED] * result["simulated"])
+    if as_json:
+        print_json(result)
+
+
+@with_groups(data=data_options)
+def refit(
+    source: SavedName,
+    data: DataOptions,
+    name: Annotated[str, typer.Option(help="Of the new model.", show_default=False)],
+    register: flags.Register = None,
+    fresh_reading: FreshReading = False,
+    threads: Annotated[int, typer.Option(min=1)] = 1,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    trust_code: TrustCode = False,
+    tracking_uri: flags.TrackingUri = None,
+    out: flags.Out = "runs",
+    as_json: flags.Json = False,
+) -> None:
+    """Fit a winner's config on all of a newer log, without Ray."""
+    from raysbr.experiments import refitting
+    from raysbr.experiments.options import RunOptions
+    from raysbr.serving.loading import load_recommender
+    from raysbr.training.devices import Placement, pick_device, tune_process
+
+    def show(epoch: int, stats: "EpochStats") -> None:
+        console(stderr=True).print(f"epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s")
+
+    run, placement = (
+        RunOptions(name=name, out=out, tracking_uri=tracking_uri),
+        Placement(pick_device(device)),
+    )
+    tune_process(threads)
+    with redirect_stdout(sys.stderr):
+        recommender = load_recommender(source, out, trust_code)
+        result = refitting.refit(
+            recommender, data, run, (), fresh_reading, register, placement, show
+        )
+    screen = console(stderr=as_json)
+    screen.print(f"{name} was {result['fitted_on']}. It is in {result['model']}", soft_wrap=True)
+    if "model_version" in result:
+        screen.print(f"Version: {result['model_version']}", soft_wrap=True)
+    print_notes(screen, result["notes"])
     if as_json:
         print_json(result)

@@ -1,6 +1,8 @@
 """A prepared data set: ordered events, each assigned to a period."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 import numpy as np
@@ -17,6 +19,16 @@ class Period(IntEnum):
     TRAIN = 0
     VALIDATION = 1
     TEST = 2
+
+
+def describe_periods(periods: Sequence[Period]) -> str:
+    *first, last = (Period(each).name.lower() for each in periods)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def iso_time(microseconds: int | np.integer) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
+    return moment.isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,7 @@ class CaseRules:
     min_item_count: int  # clicks in the fitted period that put an item in the vocabulary
     min_prefix: int
     score_unknown: bool  # an unknown target is a miss; otherwise its event is dropped
+    min_length: int = 1  # fitted events that a sequence needs, to be fitted
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,9 @@ class FoldSpec:
     def scoring(cls, period: Period, rules: CaseRules) -> "FoldSpec":
         """Fits on every earlier period."""
         return cls(tuple(each for each in Period if each < period), (period,), rules)
+
+    def with_threshold(self, min_item_count: int) -> "FoldSpec":
+        return replace(self, rules=replace(self.rules, min_item_count=min_item_count))
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,11 @@ class Dataset:
     @property
     def simulated(self) -> bool:
         return self.summary["simulated"]
+
+    @property
+    def fixed_threshold(self) -> int | None:
+        """The `min_item_count` that the data's options fix, if they do."""
+        return self.rules.min_item_count if self.summary["fixes_threshold"] else None
 
     @property
     def training_cases(self) -> int:

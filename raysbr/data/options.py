@@ -1,11 +1,14 @@
 """What to read and how to shape it. Imports nothing heavy, so that `--help` starts at once."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from raysbr.data.shop import Shop
+from raysbr.errors import InputError
 from raysbr.settings import Settings
 
 Format = Literal["csv", "jsonl", "parquet", "yoochoose", "amazon-2014", "amazon-2018", "movielens"]
@@ -40,6 +43,23 @@ _CUTS = {
 }
 
 
+# What a saved model remembers, and applies to a later log.
+READING_KEYS = (
+    "format", "session_column", "user_column", "item_column", "time_column", "order_column",
+    "domain_column", "event_column", "time_format", "skip_incomplete", "group_by", "session_gap",
+    "event_types", "domains", "drop_duplicates", "min_prefix",
+)  # fmt: skip
+
+
+class Detected(Settings):
+    """What a model's log showed about itself. One day of it may be too little to show it again."""
+
+    group_by: GroupBy | None = None
+    sessions_within_users: bool = False
+    sorted_ties: bool = False
+    day_first: bool | None = None
+
+
 class DataOptions(Settings):
     """`None` means the protocol's default, which can depend on the data."""
 
@@ -68,6 +88,10 @@ class DataOptions(Settings):
     min_length: int | None = Field(default=None, ge=1)
     filter_scope: FilterScope = "fitted"
     min_prefix: int = Field(default=1, ge=1, le=1_000_000)
+    unknown_targets: Literal["miss", "drop"] | None = None
+    # For sweeps of format 1 on a ready-made split, where `min_length` chose validation too.
+    filters_held_out: bool = False
+    detected: Detected | None = None  # set when a saved model reads a later log
 
     validation_share: Share | None = None
     validation_days: Span | None = None
@@ -86,6 +110,8 @@ class DataOptions(Settings):
         preset = PRESETS.get(str(values.get("preset")), {})
         if any(values.get(key) for key in ("test_data", *_CUTS["test"])):
             preset = {key: value for key, value in preset.items() if key not in _CUTS["test"]}
+        if values.get("unknown_targets") == "miss":
+            preset = {key: value for key, value in preset.items() if key != "filter_scope"}
         return preset | values
 
     @field_validator("validation_from", "test_from", mode="before")
@@ -121,8 +147,44 @@ class DataOptions(Settings):
             raise ValueError("--validation-share and --test-share leave nothing to train on")
         if len(self.domains) > 2 or len(set(self.domains)) < len(self.domains):
             raise ValueError("--domain takes one domain, or two different ones")
+        if self.unknown_targets == "miss" and self.filter_scope == "log":
+            raise ValueError("--filter-scope log drops rare targets, so they cannot be misses")
         return self
+
+    @property
+    def drops_held_out(self) -> bool:
+        """Whether filters remove validation and test events, as in the papers."""
+        return self.unknown_targets == "drop" or self.filter_scope == "log" or self.filters_held_out
+
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(READING_KEYS), exclude_defaults=True)
+
+    def over(self, inherited: Mapping[str, Any]) -> "DataOptions":
+        """The inherited options, each replaced only if it was given here."""
+        given = self.model_dump(exclude_unset=True)
+        kept = DataOptions.parse(inherited, "stored options").model_dump(exclude_defaults=True)
+        replaced: set[str] = set()
+        for keys in (_CUTS["validation"], (*_CUTS["test"], "test_data")):
+            replaced |= set(keys) if given.keys() & keys else set()
+        if "preset" in given or given.get("unknown_targets") == "miss":
+            preset = PRESETS.get(kept.get("preset", ""), {})
+            replaced |= {key for key, value in preset.items() if kept.get(key) == value}
+        if "shop" in given:
+            if "data" in kept:
+                raise InputError("--shop sets up the simulated shop, and the data is a file")
+            given["shop"] = kept.get("shop", {}) | given["shop"]
+        kept = {key: value for key, value in kept.items() if key not in replaced}
+        return DataOptions.parse(kept | given, "Data options")
+
+    def with_absolute_paths(self) -> Self:
+        """So that they mean the same files from any working directory."""
+        paths = {
+            key: tuple(str(Path(path).expanduser().absolute()) for path in getattr(self, key))
+            for key in ("data", "test_data")
+        }
+        return self.model_copy(update=paths)
 
 
 def flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
+    irregular = {"event_types": "event_type", "domains": "domain", "preset": "data_preset"}
+    return "--" + irregular.get(key, key).replace("_", "-")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from raysbr.data.cache import cached
 from raysbr.data.dataset import CaseRules, Dataset, Log
-from raysbr.data.options import DataOptions, flag
+from raysbr.data.options import DataOptions
 from raysbr.data.protocol.audit import audit
 from raysbr.data.protocol.events import Events, number_runs, opens_run
-from raysbr.data.protocol.filters import apply_filters, case_rules
+from raysbr.data.protocol.filters import apply_filters, case_rules, drop_duplicates
 from raysbr.data.protocol.leaks import handle_leaks, leak_refusal
 from raysbr.data.protocol.ordering import arrange
 from raysbr.data.protocol.split import split
@@ -57,20 +57,25 @@ def inspect_data(
     return _build(training, test, options)
 
 
-def read_whole_log(
+def read_events(
     options: DataOptions, frames: Sequence[pd.DataFrame] = ()
-) -> tuple[Log, list[str]]:
-    """The events in order, neither filtered nor split, and notes on how they were read."""
+) -> tuple[Events, SummaryDraft]:
+    """A whole log's events in order, neither filtered nor split."""
     sources, draft = _sources(options.data, frames), SummaryDraft()
     if not sources:
         raise InputError("Give the log as --data")
-    for key in sorted(options.model_fields_set):
-        cuts = key.startswith(("test_", "validation_", "train_", "min_item", "min_length", "drop_"))
-        if cuts and getattr(options, key):
-            raise InputError(f"The whole log is scored, so {flag(key)} does not apply")
     file_domains = name_domains(sources) if len(sources) == 2 else ()
-    table = read_sources(sources, [], options, draft)
-    return _to_log(arrange(table, file_domains, options, draft)), draft.notes
+    events = arrange(read_sources(sources, [], options, draft), file_domains, options, draft)
+    return drop_duplicates(events, options, draft), draft
+
+
+def remembered_reading(options: DataOptions, draft: SummaryDraft) -> dict[str, Any]:
+    """The options under which a later log is read as this one was."""
+    detected = options.detected.model_dump(exclude_defaults=True) if options.detected else {}
+    reading = options.reading() | {"detected": draft.facts["detected"] | detected}
+    if "event_types" not in draft.facts:  # A preset names types even where the log has none.
+        reading.pop("event_types", None)
+    return reading
 
 
 def _sources(paths: tuple[str, ...], frames: Sequence[pd.DataFrame]) -> list[Source]:
@@ -85,18 +90,22 @@ def _build(training: list[Source], test: list[Source], options: DataOptions) -> 
     if simulated:
         draft.facts["sources"][0] |= {"source": "the simulated shop", "format": "generated"}
     events = arrange(table, file_domains, options, draft)
-    events = apply_filters(events, options, ready_made, draft)
+    events = apply_filters(drop_duplicates(events, options, draft), options, ready_made, draft)
     events = split(events, options, ready_made, draft)
     events = handle_leaks(events, options, draft)
-    log, rules = _to_log(events), case_rules(options, ready_made)
+    log, rules = to_log(events), case_rules(options, ready_made)
     del events
     summary: DataSummary = {
         "simulated": simulated,
-        "fingerprint": _fingerprint(log, rules),
+        "fingerprint": fingerprint(log, rules),
         "has_time": log.time is not None,
         "ready_made": ready_made,
         "preset": options.preset,
         "rules": cast(Rules, asdict(rules)),
+        "fixes_threshold": bool(options.min_item_count)
+        or not rules.score_unknown
+        or options.filter_scope == "log",
+        "reading": remembered_reading(options, draft),
         **draft.facts,
         "dropped": draft.dropped,
         **audit(log, rules),
@@ -108,7 +117,7 @@ def _build(training: list[Source], test: list[Source], options: DataOptions) -> 
     return Dataset(log, summary)
 
 
-def _to_log(events: Events) -> Log:
+def to_log(events: Events) -> Log:
     used = np.bincount(events.item, minlength=len(events.item_ids)) > 0
     return Log(
         sequence=number_runs(opens_run(events.sequence)),
@@ -121,9 +130,12 @@ def _to_log(events: Events) -> Log:
     )
 
 
-def _fingerprint(log: Log, rules: CaseRules) -> str:
+def fingerprint(log: Log, rules: CaseRules) -> str:
     """Of the content and the rules. Paths, formats and the names of domains play no part."""
-    digest = hashlib.sha256(repr((asdict(rules), len(log.item), log.time is None)).encode())
+    stated = asdict(rules)
+    if rules.min_length == 1:  # A stored sweep goes on only while its fingerprint stays the same.
+        del stated["min_length"]
+    digest = hashlib.sha256(repr((stated, len(log.item), log.time is None)).encode())
     id_lengths = pc.binary_length(log.item_ids).to_numpy()
     for array in (log.sequence, log.item, log.domain, log.period, log.time, id_lengths):
         if array is not None:
@@ -134,6 +146,11 @@ def _fingerprint(log: Log, rules: CaseRules) -> str:
 
 def _warnings(summary: DataSummary) -> list[str]:
     warnings = []
+    if not summary["rules"]["score_unknown"]:
+        warnings.append(
+            "Held-out events outside the vocabulary are dropped (--unknown-targets drop), so "
+            "scores are higher than a model will get on new clicks."
+        )
     if (overlap := summary["test_overlap_share"] or 0) > 0.5:
         warnings.append(f"{overlap:.0%} of test events are older than the newest training event.")
     if summary["ready_made"] and (unknown := summary["unknown_share"]["test"]) > 0.9:
@@ -153,6 +170,8 @@ def _missing_cases(summary: DataSummary) -> str | None:
             events = summary["periods"][period]["events"]
             if not events:
                 cause = "the split and the filters leave it no event"
+            elif (least := rules.get("min_length", 1)) > 1 and period == "train":
+                cause = f"no sequence has {least} events in it (--min-length)"
             elif not summary["vocabulary"]["validation"][domain]:
                 cause = f"no item is seen {rules['min_item_count']} times (--min-item-count)"
             else:

@@ -1,7 +1,7 @@
 """What preparing a data set found: the JSON object that `raysbr inspect` prints."""
 
 from dataclasses import dataclass, field
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict  # before Python 3.12, pydantic validates only this one
 
@@ -15,6 +15,7 @@ class SourceSummary(TypedDict):
     columns: dict[str, str]  # from role to name
     ignored_columns: list[str]
     time: str | None  # how times were understood
+    day_first: NotRequired[bool]
     use: NotRequired[str]
 
 
@@ -40,6 +41,7 @@ class Rules(TypedDict):
     min_item_count: int
     min_prefix: int
     score_unknown: bool
+    min_length: NotRequired[int]
 
 
 class Facts(TypedDict, total=False):
@@ -56,6 +58,7 @@ class Facts(TypedDict, total=False):
     ties: Ties | None
     duplicate_rows: int | None
     split_by: str
+    detected: dict[str, Any]  # the fields of `options.Detected`
     leaked_events: int
     leaked_validation_events: int
     leaks: str
@@ -83,6 +86,8 @@ class DataSummary(Facts, Audit):
     ready_made: bool
     preset: str | None
     rules: Rules
+    fixes_threshold: bool
+    reading: dict[str, Any]  # the options that a saved model remembers
     dropped: list[Dropped]
     notes: list[str]
 
@@ -91,7 +96,7 @@ class DataSummary(Facts, Audit):
 class SummaryDraft:
     """The part of the summary that is gathered while the log is read, filtered and split."""
 
-    facts: Facts = field(default_factory=Facts)
+    facts: Facts = field(default_factory=lambda: Facts(detected={}))
     dropped: list[Dropped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

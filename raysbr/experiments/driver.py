@@ -55,8 +55,9 @@ def run_experiment(
         def out_of_time() -> bool:
             return plan.hours is not None and lock.seconds >= plan.hours * 3600
 
+        searches = plan.searches + experiment.manifest.baselines
         try:
-            coordinator = Coordinator(experiment, plan.searches, on_change, out_of_time)
+            coordinator = Coordinator(experiment, searches, on_change, out_of_time)
             if coordinator.has_work():
                 _run_on_ray(coordinator, dataset, run, lock.stop_requested, mirror)
                 if lock.stop_requested.is_set():
@@ -66,13 +67,17 @@ def run_experiment(
             _check_outcome(experiment, plan)
             experiment.manifest.finished = True
             experiment.save_manifest()
-            result = publish(experiment, mirror, [study.name for study in plan.studies])
+            result = publish(
+                experiment, mirror, [study.name for study in plan.studies], plan.register
+            )
         except BaseException as error:
             status = "stopped" if isinstance(error, Stopped | KeyboardInterrupt) else "failed"
             mirror.close(lambda writer: writer.write_parent(status))
             if isinstance(error, StorageError):
                 raise StorageError(f"{error}. Nothing finished is lost. {GO_ON}") from None
             raise
+    if plan.register and "model_version" not in result:
+        raise RunError(f"the sweep is whole, but not registered: {mirror.error}. {GO_ON}")
     return Result(experiment, result)
 
 
@@ -95,13 +100,19 @@ def _run_on_ray(
 
 def _check_outcome(experiment: Experiment, plan: Plan) -> None:
     """One variant of many may fail. An experiment with no result at all has failed."""
+    for search in (each for each in plan.searches if each.delivered_fold):
+        winner = experiment.winner(search.id)
+        if experiment.tested_refits(search.id) and not experiment.saved_refit(winner=winner):
+            cause = experiment.trials[f"{winner and winner.id}-delivered"].error
+            raise RunError(f"the winner's fit on all of the log failed: {cause}. {GO_ON}")
     if any(
         experiment.tested_refits(s.id) if s.test_seeds else experiment.winner(s.id)
         for s in plan.searches
     ):
         return
     has_winner = any(experiment.winner(search.id) for search in plan.searches)
-    failed = [t for t in experiment.trials.values() if t.error and bool(t.refits) == has_winner]
+    own = [t for t in experiment.trials.values() if t.search in {s.id for s in plan.searches}]
+    failed = [trial for trial in own if trial.error and bool(trial.refits) == has_winner]
     cause, count = Counter(trial.error for trial in failed).most_common(1)[0]
     if has_winner:
         raise RunError(f"the winner's refit failed: {cause}")

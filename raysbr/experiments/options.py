@@ -1,10 +1,12 @@
 """Settings that every experiment has."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, field_validator
 
+from raysbr.errors import InputError
 from raysbr.execution.resources import Compute
 from raysbr.metrics import DEFAULT_OBJECTIVE, OBJECTIVES
 from raysbr.settings import Settings
@@ -21,7 +23,9 @@ class RunOptions(Settings):
     @classmethod
     def from_flat(cls, values: Mapping[str, Any]) -> "RunOptions":
         compute = {key: value for key, value in values.items() if key in Compute.model_fields}
-        others = {key: value for key, value in values.items() if key not in compute}
+        others = {
+            key: value for key, value in values.items() if key not in compute and value is not None
+        }
         return cls.parse(others | {"compute": Compute.parse(compute, "options")}, "options")
 
     @field_validator("objective")
@@ -30,3 +34,9 @@ class RunOptions(Settings):
         if objective not in OBJECTIVES:
             raise ValueError(f"{objective!r} is not one of {', '.join(OBJECTIVES)}")
         return objective
+
+
+def check_registered_name(name: str | None) -> None:
+    """Before any training, since MLflow would refuse it only at the end."""
+    if name is not None and not re.fullmatch(r"[^/:@\x00-\x1f]{1,200}", name.strip() and name):
+        raise InputError(f"--register {name!r}: give up to 200 characters, without /, : or @")

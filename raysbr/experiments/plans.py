@@ -15,6 +15,8 @@ from raysbr.search.proposals import warm_starts
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
+BASELINES = ("pop", "itemknn", "stan")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -22,8 +24,10 @@ class Plan:
     spaces: dict[str, Space]
     searches: list[SearchPlan]
     studies: list[Study] = field(default_factory=list)
+    baselines: list[SearchPlan] = field(default_factory=list)
     hours: float | None = None
     given: Given = field(default_factory=Given)
+    register: str | None = None  # the name in MLflow's registry that gets the delivered model
     notes: Sequence[str] = ()
     origin: str | None = None  # the earlier experiment whose best trials it starts from
 
@@ -61,7 +65,18 @@ def sweep_plan(
 ) -> Plan:
     search = _tuning(model, space, dataset, trials, seed, seeds=1)
     search.saves_model = True
-    return Plan("sweep", {model: search.space}, [search], hours=hours)
+    if not dataset.summary["ready_made"]:  # A test file is never fitted.
+        search.delivered_fold = FoldSpec(tuple(Period), (), dataset.rules)
+    baselines = [_baseline(name, dataset, seed) for name in BASELINES]
+    return Plan("sweep", {model: search.space}, [search], hours=hours, baselines=baselines)
+
+
+def _baseline(model: str, dataset: Dataset, seed: int) -> SearchPlan:
+    """Untuned, and on every item unless the threshold decides the cases."""
+    threshold = 1 if dataset.rules.score_unknown else dataset.rules.min_item_count
+    space = Space(defaults=model_class(model).Config(min_item_count=threshold).model_dump())
+    search = _tuning(model, space, dataset, trials=1, seed=seed, seeds=1)
+    return search.model_copy(update={"id": f"baseline-{model}"})
 
 
 def started_from(plan: Plan, origin: str, best_first: Sequence[Trial]) -> Plan:
@@ -124,6 +139,13 @@ class AblationPlanner:
         self.stored_ids = {self._digest(s.space): s.id.partition("-seed")[0] for s in stored}
 
     def plan(self, declared: Mapping[str, StudyDeclaration]) -> Plan:
+        for name, study in declared.items():
+            keys = {study.curve, *study.base, *(key for v in study.variants.values() for key in v)}
+            if "min_item_count" in keys and not self.dataset.rules.score_unknown:
+                raise InputError(
+                    f"the study {name!r} sets min_item_count. Under --unknown-targets drop, a "
+                    "variant would then win by discarding hard cases"
+                )
         studies = [
             self._curve(name, study) if study.curve else self._table(name, study)
             for name, study in declared.items()

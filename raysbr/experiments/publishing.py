@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.results import summarise
-from raysbr.record.experiment import Experiment, model_folder, ranked
+from raysbr.record.experiment import Experiment, ranked
+from raysbr.record.folder import Folder
 from raysbr.tracking.mirror import Mirror
 
 if TYPE_CHECKING:
@@ -16,7 +17,10 @@ COMPARED_TRIALS = 10
 
 
 def publish(
-    experiment: Experiment, mirror: Mirror, studies: Collection[str] | None = None
+    experiment: Experiment,
+    mirror: Mirror,
+    studies: Collection[str] | None = None,
+    register: str | None = None,
 ) -> ExperimentResult:
     """Returns the result, with the rows of these studies alone if any are named."""
     from raysbr.analysis.report import REPORT, report_files
@@ -32,13 +36,21 @@ def publish(
         experiment.folder.write(f"report/{name}", content)
 
     def conclude(writer: "RunWriter") -> None:
+        from raysbr.tracking.registry import register_model
         from raysbr.tracking.runs import flat_metrics
 
         metrics = {}
         if best := result.get("best"):
             metrics = flat_metrics(best["validation"], "winner/")
             metrics |= flat_metrics(best["test"] or {}, "test/")
-        writer.write_parent("completed" if experiment.manifest.finished else "stopped", metrics)
+        for model, scores in result.get("baselines", {}).items():
+            metrics |= flat_metrics(scores["validation"] or {}, f"baselines/{model}/validation/")
+            metrics |= flat_metrics(scores["test"] or {}, f"baselines/{model}/test/")
+        if defaults := result.get("defaults"):
+            metrics |= flat_metrics(defaults["validation"] or {}, "defaults/")
+        writer.write_parent(
+            "completed" if experiment.manifest.finished else "stopped", metrics, result["notes"]
+        )
         leaders = ranked(experiment.search_trials(), experiment.manifest.objective)[
             :COMPARED_TRIALS
         ]
@@ -46,8 +58,9 @@ def publish(
         result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
         writer.attach(files, "report")
         if best and best["model"]:
-            refit = experiment.tested_refits(experiment.manifest.searches[0].id)[0]
-            result["model_uri"] = writer.attach_model(model_folder(experiment.folder, refit), refit)
+            result["model_uri"] = uri = writer.attach_model(Folder.at(best["model"]))
+            if register:
+                result["model_version"] = register_model(writer.client, register, uri)
 
     if studies is not None:
         result |= summarise(experiment, studies)

@@ -12,8 +12,9 @@ from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
 from raysbr.experiments.driver import Observer, run_experiment
+from raysbr.experiments.inheriting import inherited_data, under_stored_rule
 from raysbr.experiments.loading import load_data
-from raysbr.experiments.options import RunOptions
+from raysbr.experiments.options import RunOptions, check_registered_name
 from raysbr.experiments.plans import (
     AblationPlanner,
     Plan,
@@ -28,7 +29,6 @@ from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
 from raysbr.record.schema import UNLIMITED, Given, Manifest, Trial
-from raysbr.spaces.files import load_space, stated_keys
 from raysbr.spaces.space import SpaceFile
 
 DEFAULT_TRIALS = 20
@@ -54,19 +54,23 @@ class Request:
         trials: int | None = None,
         hours: float | None = None,
         from_sweep: str | None = None,
+        register: str | None = None,
     ) -> Result:
         _at_least(trials=(trials, 1), hours=(hours, 1e-9))
+        check_registered_name(register)
         model = self._resolve(model)
-        choice = self._choose(model, space, preset, self.settings)
+        if from_sweep:
+            earlier, given = self._inherit(from_sweep, model)
+            preset = preset or (None if space else given.preset)
+        choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs)
         trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
-        earlier = self._best_trials(from_sweep, model) if from_sweep else []
         dataset = self._load([model])
-        plan = sweep_plan(
-            model, self._space(choice, dataset), dataset, trials, hours, self.run.seed
+        file = self._space(choice, dataset)
+        plan = replace(
+            sweep_plan(model, file, dataset, trials, hours, self.run.seed), register=register
         )
-        return self._run(
-            started_from(plan, from_sweep, earlier) if from_sweep else plan, dataset, preset
-        )
+        plan = started_from(plan, from_sweep, earlier) if from_sweep else plan
+        return self._run(plan, dataset, preset)
 
     def ablate(
         self,
@@ -82,14 +86,14 @@ class Request:
         if from_sweep and preset:
             raise InputError("--from and --preset each set the base: give one")
         model = self._resolve(model)
-        winner = self._best_trials(from_sweep, model)[0].params if from_sweep else {}
-        choice = self._choose(model, space, preset, self.settings, winner)
+        winner = self._inherit(from_sweep, model)[0][0].params if from_sweep else {}
+        choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs, winner)
         declared = chosen_studies(model, choice.file, studies)
         dataset = self._load([model])
         stored = self._stored.searches if self._stored and model in self._stored.spaces else []
         base = self._space(choice, dataset)
         if tune and not base.search:
-            base = base.model_copy(update={"search": choice.file.search})
+            base = base.model_copy(update={"search": choice.on(dataset).search})
         planner = AblationPlanner(model, base, dataset, self.run.seed, seeds, tune, stored)
         return self._run(planner.plan(declared), dataset, preset)
 
@@ -112,7 +116,8 @@ class Request:
         choices = []
         for model in models:
             own = {key: value for key, value in self.settings.items() if key in keys[model]}
-            choices.append(self._choose(model, spaces.get(short_name(model)), None, own))
+            path = spaces.get(short_name(model))
+            choices.append(SpaceChoice.read(model, path, None, own, self.epochs))
         dataset = self._load(models)
         files = {choice.model: self._space(choice, dataset) for choice in choices}
         return self._run(comparison_plan(files, dataset, trials, seeds, self.run.seed), dataset)
@@ -126,19 +131,6 @@ class Request:
     def _resolve(self, reference: str) -> str:
         stored = self._stored
         return resolve(reference, stored.spaces if stored and stored.first_format == 1 else ())
-
-    def _choose(
-        self,
-        model: str,
-        path: Path | None,
-        preset: str | None,
-        settings: Mapping[str, Any],
-        base: Mapping[str, Any] | None = None,
-    ) -> SpaceChoice:
-        file = load_space(model, path, preset, settings, self.epochs, base)
-        fixed = {*settings, *(["epochs"] if self.epochs else [])} & file.defaults.keys()
-        stated = {*fixed, *(base or ()), *(stated_keys(path, preset) if path else ())}
-        return SpaceChoice(model, file, fixed, stated, from_own_file=path is not None)
 
     def _space(self, choice: SpaceChoice, dataset: Dataset) -> SpaceFile:
         today = choice.on(dataset)
@@ -155,6 +147,8 @@ class Request:
         return begun
 
     def _load(self, models: Sequence[str]) -> Dataset:
+        if self._stored:
+            self.data = under_stored_rule(self.data, self._stored)
         dataset, self.data = load_data(
             models, self.data, self.run.out, self.frames, self.test_frames
         )
@@ -167,17 +161,24 @@ class Request:
         plan = replace(plan, given=given, notes=self.notes)
         return run_experiment(plan, dataset, self.data, self.run, self.command, self.observer)
 
-    def _best_trials(self, name: str, model: str) -> list[Trial]:
-        """Best first. With no data of its own, the request takes the sweep's."""
+    def _inherit(self, name: str, model: str) -> tuple[list[Trial], Given]:
+        """Takes over that sweep's flags. Returns its trials, best first, and what it was given."""
         sweep = Experiment.open(Folder.at(self.run.out), name)
         trials = ranked(sweep.search_trials(short_name(model)), sweep.manifest.objective)
         if not trials:
             raise InputError(f"--from {name}: it has no winner for {model}")
-        if self.data == DataOptions() and not self.frames:
-            self.data = DataOptions.parse(sweep.manifest.data.options, name)
-            if not self.data.data and not sweep.manifest.data.simulated:
-                raise InputError(f"--from {name}: it ran on a DataFrame, so give the data again")
-        return trials
+        # An experiment that is continued has already inherited.
+        origin, keys = self._stored or sweep.manifest, model_class(model).Config.model_fields
+        self.data = inherited_data(self.data, origin, bool(self.frames), self.run.out)
+        settings = {key: value for key, value in origin.given.settings.items() if key in keys}
+        if self.data.min_item_count:
+            settings.pop("min_item_count", None)
+        if "epochs" not in self.settings:
+            self.epochs = self.epochs or origin.given.epochs
+        self.settings = {**settings, **self.settings}
+        if "objective" not in self.run.model_fields_set:
+            self.run = self.run.model_copy(update={"objective": origin.objective})
+        return trials, origin.given
 
 
 def _at_least(**values: tuple[float | None, float]) -> None:

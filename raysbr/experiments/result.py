@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from raysbr.analysis.result_types import ExperimentResult
-from raysbr.errors import InputError
 from raysbr.record.experiment import Experiment
-from raysbr.record.folder import Folder
+from raysbr.serving.loading import load_from
 from raysbr.serving.recommender import Recommender
 
 
@@ -46,7 +45,5 @@ class Result:
     def curves(self) -> pd.DataFrame:
         return pd.DataFrame(self.result.get("curves", []))
 
-    def recommender(self, trust_code: bool = False) -> Recommender:
-        if not (best := self.result.get("best")) or not best["model"]:
-            raise InputError(f"{self.name} has no saved model. A sweep saves one when it finishes")
-        return Recommender(Folder.at(best["model"]), trust_code)
+    def recommender(self, trust_code: bool = False, tested: bool = False) -> Recommender:
+        return load_from(self.experiment, trust_code, tested)

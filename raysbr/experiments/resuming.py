@@ -47,8 +47,6 @@ def open_experiment(
     notes = [*dataset.notes, *plan.notes]
     for model, space in plan.spaces.items():
         notes += model_class(model).Config.parse(space.defaults, model).notes(has_time)
-    if plan.origin:
-        notes.append(f"The search started from the best trials of {plan.origin}.")
     manifest = Manifest(
         uid=uuid.uuid4().hex,
         kind=plan.kind,
@@ -62,7 +60,7 @@ def open_experiment(
             fingerprint=dataset.fingerprint,
             simulated=dataset.simulated,
             domains=list(dataset.log.domains),
-            options=data.model_dump(mode="json"),
+            options=data.with_absolute_paths().model_dump(mode="json"),
             summary=dataset.summary,
         ),
         notes=notes,
@@ -70,6 +68,8 @@ def open_experiment(
         tracking_uri=run.tracking_uri and str(Store.choose(run.tracking_uri, run.out)),
         spaces=plan.spaces,
         searches=plan.searches,
+        baselines=plan.baselines,
+        origin=plan.origin,
         studies=plan.studies,
     )
     if earlier := read_manifest(folder):
@@ -137,6 +137,7 @@ def _continued(earlier: Manifest, now: Manifest) -> Manifest:
         "notes": notes,
         "tracking_uri": now.tracking_uri,
         "searches": list(searches.values()),
+        "baselines": earlier.baselines or now.baselines,
         "studies": list(studies.values()),
         "finished": False,
     }

@@ -1,9 +1,15 @@
 """The space that a command means: today's for a new experiment, the stored one to continue."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 from raysbr.data.dataset import Dataset
+from raysbr.errors import InputError
+from raysbr.models.config import ModelConfig
 from raysbr.models.registry import model_class
+from raysbr.spaces.files import load_space, stated_keys
 from raysbr.spaces.space import Space, SpaceFile
 
 
@@ -15,11 +21,39 @@ class SpaceChoice:
     stated: set[str]  # those, and all others that the user gave a value
     from_own_file: bool
 
+    @classmethod
+    def read(
+        cls,
+        model: str,
+        path: Path | None = None,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        epochs: int | None = None,
+        base: Mapping[str, Any] | None = None,
+    ) -> Self:
+        file = load_space(model, path, preset, settings, epochs, base)
+        fixed = {*(settings or ()), *(["epochs"] if epochs else [])} & file.defaults.keys()
+        stated = {*fixed, *(base or ()), *(stated_keys(path, preset) if path else ())}
+        return cls(model, file, fixed, stated, from_own_file=path is not None)
+
+    def config_on(self, dataset: Dataset) -> ModelConfig:
+        return model_class(self.model).Config.parse(self.on(dataset).defaults, self.model)
+
     def on(self, dataset: Dataset) -> SpaceFile:
-        """With the defaults that follow the data filled in."""
-        config = model_class(self.model).Config.parse(self.file.defaults, self.model)
-        defaults = config.sized(dataset.training_cases).model_dump()
-        return self.file.model_copy(update={"defaults": defaults})
+        """With the defaults that follow the data filled in, and the threshold if it fixes one."""
+        file, threshold = self.file, dataset.fixed_threshold
+        if threshold is not None:
+            if "min_item_count" in self.fixed and file.defaults["min_item_count"] != threshold:
+                raise InputError(
+                    f"the data's options fix min_item_count at {threshold}, so --set cannot change "
+                    "it. Give --min-item-count"
+                )
+            fixed = file.fixing({"min_item_count": threshold})
+            file = file.model_copy(update={"defaults": fixed.defaults, "search": fixed.search})
+        defaults = model_class(self.model).Config.parse(file.defaults, self.model)
+        return file.model_copy(
+            update={"defaults": defaults.sized(dataset.training_cases).model_dump()}
+        )
 
     def as_begun(self, stored: Space, today: SpaceFile) -> SpaceFile:
         """The stored space, except for what the command states. A difference is refused later."""

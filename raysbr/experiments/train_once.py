@@ -44,8 +44,9 @@ def train_once(
 ) -> TrainResult:
     """The best validation epoch or, if `final`, the test result after the last epoch."""
     started = time.process_time()
+    threshold = dataset.fixed_threshold or config.min_item_count
     period = Period.TEST if final else Period.VALIDATION
-    fold = make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
+    fold = make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules).with_threshold(threshold))
     config = config.sized(dataset.training_cases)
     trainer = Trainer(model, config, fold, seed, placement)
     epochs, scored, curve = [], {}, []

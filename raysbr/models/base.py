@@ -19,6 +19,8 @@ class Model(nn.Module):
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     cross_domain: ClassVar[bool] = False
     merges_domains: ClassVar[bool] = False  # reads both domains' clicks as one sequence
+    # If set, only an item with at least this score is one that the model chose.
+    candidate_floor: float | None = None
 
     def __init__(self, config: Any, catalogues: Sequence[Catalogue], has_time: bool) -> None:
         super().__init__()
@@ -146,6 +148,7 @@ class PerDomain(Model):
         super().__init__(members[0].config, catalogues, members[0].has_time)
         self.members = list(members)
         self.registered = nn.ModuleList(members)
+        self.candidate_floor = members[0].candidate_floor
 
     def parts(self, cases: Cases) -> list[tuple[Model, Cases]]:
         return [part for d, each in enumerate(self.members) for part in each.parts(cases.alone(d))]

@@ -15,6 +15,13 @@ class ModelConfig(Settings):
         default=20, ge=1, le=1000, description="clicks of an input that are read"
     )
 
+    min_item_count: int = Field(
+        default=1, ge=1, description="fitted clicks that put an item in the vocabulary"
+    )
+    fallback: Literal["session", "popular"] = Field(
+        default="session", description="what comes first where the model has nothing to list"
+    )
+
     def unused(self, has_time: bool) -> set[str]:
         """Keys that cannot affect the result, given the other keys and the data."""
         return set()
@@ -39,7 +46,7 @@ class ModelConfig(Settings):
 
 class NeuralConfig(ModelConfig):
     dim: int = Field(default=96, ge=1, le=4096, description="size of item embeddings")
-    dropout: float = Field(default=0.15, ge=0, lt=1, description="on item embeddings")
+    dropout: float = Field(default=0.2, ge=0, lt=1, description="on item embeddings")
     init_std: float = Field(default=0.1, gt=0, description="of the initial item embeddings")
     width_scaling: bool = Field(
         default=True, description="start and move weights in proportion to their layer's width"
@@ -51,12 +58,12 @@ class NeuralConfig(ModelConfig):
     scoring: Literal["dot", "cosine"] = Field(
         default="cosine", description="of session and item vectors"
     )
-    scale: float = Field(default=9.0, gt=0, description="multiplies cosine scores")
+    scale: float = Field(default=10.0, gt=0, description="multiplies cosine scores")
     repeat_bonus: bool = Field(
         default=True, description="learn a bonus for items already in the input"
     )
     bonus_rate: float = Field(
-        default=0.2, gt=0, description="the bonus's share of the learning rate"
+        default=0.15, gt=0, description="the bonus's share of the learning rate"
     )
     blend: float = Field(default=0.0, ge=0, description="weight of STAN's votes in the scores")
     loss: Literal["full", "sampled"] = Field(

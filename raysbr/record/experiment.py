@@ -77,8 +77,9 @@ class Experiment:
                     folder.remove(name)
 
     def search_trials(self, search: str | None = None) -> list[Trial]:
-        """The trials of one search, or of all, without refits."""
-        return [t for t in self.trials.values() if t.refits is None and search in (None, t.search)]
+        """The trials of one search, or of all but the baselines, without refits."""
+        ids = {search} if search else {each.id for each in self.manifest.searches}
+        return [t for t in self.trials.values() if t.refits is None and t.search in ids]
 
     def winner(self, search: str) -> Trial | None:
         return next(iter(ranked(self.search_trials(search), self.manifest.objective)), None)
@@ -87,6 +88,20 @@ class Experiment:
         """The tested refits of the search's winner."""
         winner = self.winner(search)
         return [t for t in self.trials.values() if winner and t.refits == winner.id and t.test]
+
+    def saved_refit(self, tested: bool = False, winner: Trial | None = None) -> Trial | None:
+        """The refit that saved the delivered model, or the tested one. By default, the newest."""
+        delivers = not tested and any(each.delivered_fold for each in self.manifest.searches)
+        saved = [
+            trial
+            for trial in self.trials.values()
+            if trial.saves_model and trial.status == "completed"
+            if winner is None or trial.refits == winner.id
+        ]
+        wanted = [trial for trial in saved if bool(trial.fold.scored) != delivers]
+        # While a sweep is being extended, the model that it had before still serves.
+        usable = wanted or (saved if delivers and winner is None else [])
+        return max(usable, key=lambda trial: trial.ended or 0, default=None)
 
     def cases(self, refit: Trial) -> dict[str, NDArray[Any]]:
         content = self.folder.read(f"cases/{refit.id}.npz")

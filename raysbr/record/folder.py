@@ -37,6 +37,10 @@ class Folder:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
     def __str__(self) -> str:
         return self.path if self.is_local else f"s3://{self.path}"
 

@@ -3,6 +3,7 @@
 import re
 
 from raysbr.data.dataset import CaseRules, FoldSpec, Period
+from raysbr.data.options import DataOptions
 from raysbr.record.schema import Given, Manifest
 from raysbr.record.stored import Json
 
@@ -16,26 +17,36 @@ NEURAL_IN_FORMAT_1 = {
 }
 
 
-def migrate_config(stored: Json) -> Json:
+def migrate_config(stored: Json, min_item_count: int) -> Json:
     """A stored config lists every key, so its keys tell its kind without loading any model."""
     is_neural = {"repeat_bonus", "negatives", "decay_every"} <= stored.keys()
-    return NEURAL_IN_FORMAT_1 | stored if is_neural else stored
+    added = {"min_item_count": min_item_count, "fallback": "popular"}
+    return added | (NEURAL_IN_FORMAT_1 if is_neural else {}) | stored
 
 
 def migrate_manifest(stored: Json) -> Json:
-    rules = CaseRules(**stored["data"]["summary"]["rules"])
+    summary, options = stored["data"]["summary"], stored["data"]["options"]
+    rules = CaseRules(**summary["rules"])
+    summary |= {"fixes_threshold": True, "reading": DataOptions.model_validate(options).reading()}
+    if not rules.score_unknown:
+        options["unknown_targets"] = "drop"
+    elif options["min_length"] and options["filter_scope"] == "fitted":
+        options["filters_held_out"] = True
     for search in stored["searches"]:
         search["validation_fold"] = FoldSpec.scoring(Period.VALIDATION, rules)
         search["test_fold"] = FoldSpec.scoring(Period.TEST, rules)
     for space in [*stored["spaces"].values(), *(each["space"] for each in stored["searches"])]:
-        space["defaults"] = migrate_config(space["defaults"])
+        space["defaults"] = migrate_config(space["defaults"], rules.min_item_count)
     return stored | {"first_format": 1, "given": _given(stored)}
 
 
 def migrate_trial(manifest: Manifest, stored: Json) -> Json:
     search = {each.id: each for each in manifest.searches}[stored["search"]]
     fold = search.test_fold if stored["refits"] else search.validation_fold
-    return stored | {"fold": fold, "params": migrate_config(stored["params"])}
+    return stored | {
+        "fold": fold,
+        "params": migrate_config(stored["params"], fold.rules.min_item_count),
+    }
 
 
 def _given(stored: Json) -> Given:

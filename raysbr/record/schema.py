@@ -29,7 +29,7 @@ class Epoch(BaseModel):
 
 
 class Trial(BaseModel):
-    """A config trained and scored on validation or, if it `refits` one, scored on the test set."""
+    """A config trained and scored on validation or, if it `refits` one, trained on more data."""
 
     format: int = FORMAT
     id: str
@@ -95,6 +95,7 @@ class SearchPlan(BaseModel):
     test_fold: FoldSpec
     test_seeds: list[int]
     saves_model: bool = False
+    delivered_fold: FoldSpec | None = None  # if the model that is served sees more than the tested
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
 
 
@@ -146,6 +147,8 @@ class Manifest(BaseModel):
     tracking_uri: str | None  # without credentials; None for the store beside the folder
     spaces: dict[str, Space]
     searches: list[SearchPlan]
+    baselines: list[SearchPlan] = []  # scored beside a sweep; their runs are not its trials
+    origin: str | None = None  # the experiment whose best trials it starts from
     studies: list[Study] = []
     finished: bool = False
 

@@ -113,26 +113,30 @@ class Coordinator:
             searched = starts[0]
         else:
             searched = propose(space, tried, self.objective, plan.seed)
+        params = space.defaults | searched
         return Trial(
             id=f"{plan.id}-{len(tried):04d}",
             search=plan.id,
             model=plan.model,
-            params=space.defaults | searched,
+            params=params,
             seed=plan.seed,
-            fold=plan.validation_fold,
+            fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
             searched=searched,
         )
 
     def _refit(self, plan: SearchPlan) -> Trial | None:
         for winner in ranked(self.tried[plan.id], self.objective)[:1]:
-            for seed in plan.test_seeds:
+            refits = [(f"refit{seed}", seed, plan.test_fold) for seed in plan.test_seeds]
+            if plan.delivered_fold:
+                refits.append(("delivered", plan.seed, plan.delivered_fold))
+            for name, seed, fold in refits:
                 refit = Trial(
-                    id=f"{winner.id}-refit{seed}",
+                    id=f"{winner.id}-{name}",
                     search=plan.id,
                     model=plan.model,
                     params=winner.params,
                     seed=seed,
-                    fold=plan.test_fold,
+                    fold=fold.with_threshold(winner.params["min_item_count"]),
                     refits=winner.id,
                     stop_after=winner.best_epoch(self.objective),
                     saves_model=plan.saves_model,

@@ -1,21 +1,46 @@
-"""From a sweep's name, or a folder's path, to a saved model."""
+"""From a sweep's name, a refit's name or a folder's path, to a saved model."""
+
+from os import PathLike, fspath
 
 from raysbr.errors import InputError
 from raysbr.record.experiment import Experiment, model_folder
 from raysbr.record.folder import Folder
 from raysbr.serving.recommender import Recommender
-from raysbr.training.saved import DESCRIPTION, WEIGHTS
+from raysbr.training.saved import DESCRIPTION, WEIGHTS, WHOLE_LOG
 
 
-def load_recommender(name: str, out: str = "runs", trust_code: bool = False) -> Recommender:
-    """The winner of the sweep with this name, or the model in the folder with this path."""
-    folder = Folder.at(name)
-    if folder.has(DESCRIPTION) or folder.has(WEIGHTS):
-        return Recommender(folder, trust_code)
-    experiment = Experiment.open(Folder.at(out), name)
-    # While a sweep is being extended, its last tested winner still serves.
-    saved = [trial for trial in experiment.trials.values() if trial.saves_model and trial.test]
-    if not saved:
-        raise InputError(f"{name} has no saved model. A sweep saves one when it finishes")
-    newest = max(saved, key=lambda trial: trial.ended or 0)
-    return Recommender(model_folder(experiment.folder, newest), trust_code)
+def load_recommender(
+    name: str | PathLike[str],
+    out: str | PathLike[str] = "runs",
+    trust_code: bool = False,
+    tested: bool = False,
+) -> Recommender:
+    """A sweep's delivered model or, if `tested`, the one that was scored on the test set."""
+    name, results = fspath(name), Folder.at(fspath(out))
+    for folder in (Folder.at(name), results / name):
+        if folder.has(DESCRIPTION) or folder.has(WEIGHTS):
+            recommender = Recommender(folder, trust_code)
+            if tested and recommender.saved.fitted_on == WHOLE_LOG:
+                raise InputError(f"{name} was fitted on {WHOLE_LOG}, so it has no tested model")
+            return recommender
+    return load_from(Experiment.open(results, name), trust_code, tested)
+
+
+def load_from(
+    experiment: Experiment, trust_code: bool = False, tested: bool = False
+) -> Recommender:
+    manifest = experiment.manifest
+    if (refit := experiment.saved_refit(tested)) is None:
+        raise InputError(f"{manifest.name} has no saved model. A sweep saves one when it finishes")
+    recommender = Recommender(model_folder(experiment.folder, refit), trust_code)
+    if (saved := recommender.saved).reading is None:  # Format 1 kept these in the record alone.
+        saved.reading, saved.seed, saved.epochs = (
+            manifest.data.summary["reading"],
+            refit.seed,
+            refit.stop_after,
+        )
+        saved.config["min_item_count"] = threshold = refit.fold.rules.min_item_count
+        recommender.model.config = recommender.model.config.model_copy(
+            update={"min_item_count": threshold}
+        )
+    return recommender

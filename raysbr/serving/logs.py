@@ -1,87 +1,125 @@
-"""A saved model on a whole log: the next items for each session, or its scores on the log."""
+"""A saved model on a whole log, which is read as the model's own log was."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from raysbr.data.dataset import MICROSECONDS, CaseRules, FoldSpec, Log, Period
-from raysbr.data.options import DataOptions
-from raysbr.data.prepare import read_whole_log
+from raysbr.data.options import READING_KEYS, DataOptions, flag
+from raysbr.data.prepare import read_events
+from raysbr.data.protocol.events import NOBODY, Events, opens_run
 from raysbr.data.protocol.folds import fold_with_vocabulary
-from raysbr.data.reading.sources import Source, read_sources
-from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
 from raysbr.metrics import Metrics
-from raysbr.serving.recommender import Query, Recommender
+from raysbr.serving.queries import Query
+from raysbr.serving.recommender import Recommender
 from raysbr.training.evaluation import evaluate
 
 
-class LogScore(TypedDict):
-    test: Metrics
-    notes: list[str]
-    simulated: bool
+@dataclass(frozen=True)
+class ScoredLog:
+    """The arrays have one entry for each case, in the log's order of domains."""
+
+    metrics: Metrics
+    rank: NDArray[np.int32]
+    group: NDArray[np.int32]
+    domain: NDArray[np.int8]
+
+
+@contextmanager
+def as_remembered(
+    recommender: Recommender, given: DataOptions, fresh: bool
+) -> Iterator[DataOptions]:
+    """The model's reading, changed by the given flags. An error inside says what was remembered."""
+    stored = {"detected": {}} if fresh else recommender.reading
+    applied = [
+        flag(key) for key in stored if key in READING_KEYS and key not in given.model_fields_set
+    ]
+    try:
+        yield given.over(stored)
+    except InputError as error:
+        if not applied:
+            raise
+        raise InputError(
+            f"{str(error).rstrip('.')}. The file was read as the model's log was, with its "
+            f"{', '.join(applied)}. Give other values, or --fresh-reading"
+        ) from None
+
+
+def refuse_cuts(given: DataOptions, verb: str) -> None:
+    stated = given.model_dump(exclude_defaults=True)
+    for key in ["preset"] if given.preset else sorted(stated):
+        if key not in (*READING_KEYS, "data", "unknown_targets"):
+            name = f"--{given.leaks}-leaks" if key == "leaks" else flag(key)
+            raise InputError(f"The whole log is {verb}, so {name} does not apply")
 
 
 def session_queries(
-    recommender: Recommender, source: Source, options: DataOptions, domain: str | None = None
-) -> dict[str, Query]:
-    """One query for each session, for the named domain or else that of its last click."""
-    columns = read_sources([source], [], options, SummaryDraft())
-    events = pd.DataFrame({role: column.to_pandas() for role, column in columns.items()})
-    two_domains = len(recommender.domains) == 2 and "domain" in events
-    key = options.group_by or ("session" if "session" in events else "user")
-    if key not in events:
-        raise InputError(f"the sessions have no {key} column")
-    if two_domains:
-        indexes = {name: recommender.domain_index(name) for name in events["domain"].unique()}
-        events["domain"] = events["domain"].map(indexes)
-    events = events.sort_values(
-        [role for role in ("time", "order") if role in events], kind="stable"
-    )
-    queries = {}
-    for session, clicks in events.groupby(key):
-        own, other, name = clicks, clicks[:0], domain
-        if two_domains:
-            index = recommender.domain_index(domain) if domain else clicks["domain"].iloc[-1]
-            own, name = clicks[clicks["domain"] == index], recommender.domains[index]
-            other = clicks[clicks["domain"] != index]
-        given: dict[str, Any] = {"domain": name}
-        for prefix, side in (("", own), ("other_", other)):
-            given[f"{prefix}items"] = side["item"].tolist()
-            if "time" in side:
-                given[f"{prefix}times"] = (side["time"] / MICROSECONDS).tolist()
-        queries[session] = Query.parse(given, f"session {session}")
-    return queries
+    recommender: Recommender, given: DataOptions, domain: str | None = None, fresh: bool = False
+) -> tuple[list[tuple[dict[str, Any], Query]], list[str]]:
+    """Each session's ids and query, and notes. The domain is the named one, or its last click's."""
+    with as_remembered(recommender, given, fresh) as options:
+        if len(recommender.domains) == 1 and not options.domains:
+            options = options.model_copy(update={"domain_column": "none"})
+        events, draft = read_events(options)
+    has_domains = len(recommender.domains) == 2 and "domain" in draft.facts["sources"][0]["columns"]
+    index = np.array([recommender.domain_index(n) if has_domains else 0 for n in events.domains])
+    item_ids, side = np.array(events.item_ids.to_pylist(), object), index[events.domain]
+    names_user = draft.facts["detected"].get("sessions_within_users", False)
+    starts, queries = np.flatnonzero(opens_run(events.sequence)), []
+    for rows in np.split(np.arange(len(events)), starts[1:]):
+        own, name = np.ones(len(rows), bool), domain
+        if has_domains:
+            target = recommender.domain_index(domain) if domain else side[rows[-1]]
+            own, name = side[rows] == target, recommender.domains[target]
+        given_values: dict[str, Any] = {"domain": name}
+        for prefix, clicks in (("", rows[own]), ("other_", rows[~own])):
+            given_values[f"{prefix}items"] = item_ids[events.item[clicks]].tolist()
+            if events.time is not None:
+                given_values[f"{prefix}times"] = (events.time[clicks] / MICROSECONDS).tolist()
+        label = _label(events, rows[-1], names_user)
+        queries.append((label, Query.parse(given_values, f"session {label['session']}")))
+    return queries, draft.notes
 
 
-def score_log(
-    recommender: Recommender, options: DataOptions, frames: Sequence[pd.DataFrame] = ()
-) -> LogScore:
-    """Every prefix is a case, and an unknown target is a miss."""
-    log, notes = read_whole_log(options, frames)
-    log, until = _in_model_domains(log, recommender), recommender.saved.fitted_until
-    newer = np.ones(len(log.item), bool)
-    if log.time is None or until is None:
-        notes.append("Without times on both sides, events that the model has seen cannot be found.")
-    elif not (newer := log.time > until).all():
-        notes.append(f"{(~newer).sum():,} events are no newer than the model. They are input only.")
-    log = replace(log, period=np.where(newer, Period.TEST, Period.TRAIN).astype(np.int8))
-    rules = CaseRules(min_item_count=1, min_prefix=options.min_prefix, score_unknown=True)
-    fold = fold_with_vocabulary(
-        log, recommender.model.catalogues, FoldSpec.scoring(Period.TEST, rules)
-    )
+def _label(events: Events, row: int, names_user: bool) -> dict[str, Any]:
+    label = {"session": events.key_ids[events.key[row]].as_py()}
+    if names_user and events.user is not None and events.user_ids is not None:
+        user = events.user[row]
+        label["user"] = None if user == NOBODY else events.user_ids[user].as_py()
+    return label
+
+
+def score_newer(
+    recommender: Recommender, log: Log, newer: NDArray[np.bool_], options: DataOptions
+) -> ScoredLog:
+    """Every prefix that ends before one of the `newer` events is a case."""
+    ours = in_model_domains(log, recommender)
+    ours = replace(ours, period=np.where(newer, Period.TEST, Period.TRAIN).astype(np.int8))
+    rules = CaseRules(1, options.min_prefix, score_unknown=options.unknown_targets != "drop")
+    spec = FoldSpec.scoring(Period.TEST, rules)
+    fold = fold_with_vocabulary(ours, recommender.model.catalogues, spec)
     for domain in recommender.model.scored_domains:
         if not (fold.scored.domain == domain).any():
-            where = f" in {log.domains[domain]}" if len(log.domains) > 1 else ""
-            raise InputError(f"the log has no case{where} that is newer than the model's data")
-    metrics = evaluate(recommender.model, fold).metrics
-    return {"test": metrics, "notes": notes, "simulated": recommender.saved.simulated}
+            where = f" in {ours.domains[domain]}" if len(ours.domains) > 1 else ""
+            raise InputError(
+                f"the log has no case{where} that is newer than the model's data. The model was "
+                f"{recommender.saved.describe()}. For a sweep's own log, give --tested"
+            )
+    evaluation, cases = evaluate(recommender.model, fold), fold.scored
+    is_swapped = len(log.domains) == 2 and recommender.domain_index(log.domains[0]) == 1
+    domain_in_log = cases.domain ^ np.int8(is_swapped)
+    order = np.argsort(domain_in_log, kind="stable")
+    return ScoredLog(
+        evaluation.metrics, evaluation.rank[order], cases.group[order], domain_in_log[order]
+    )
 
 
-def _in_model_domains(log: Log, recommender: Recommender) -> Log:
+def in_model_domains(log: Log, recommender: Recommender) -> Log:
     if len(log.domains) != len(recommender.domains):
         raise InputError(
             f"the log has {len(log.domains)} domain(s), and the model {len(recommender.domains)}"

@@ -1,59 +1,43 @@
 """A saved model that speaks the user's own ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Annotated, Self
+from typing import Any
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import MICROSECONDS
-from raysbr.data.protocol.folds import Cases, Stream
+from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder
-from raysbr.settings import Settings
-from raysbr.training.evaluation import score_cases
-from raysbr.training.ranking import comparable, top_items
+from raysbr.serving.queries import Query, Stock
+from raysbr.training.lists import NO_ITEM, score_cases
+from raysbr.training.ranking import Scores, top_items
 from raysbr.training.saved import load_model
 
-Seconds = Annotated[float, Field(gt=-1e11, lt=1e11)]  # milliseconds since 1970 are larger
-
-
-class Query(Settings):
-    """Clicks, oldest first. `other_items` are those in the model's other domain."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
-
-    items: list[str]
-    times: list[Seconds] | None = None
-    domain: str | None = None
-    other_items: list[str] = Field(default_factory=list)
-    other_times: list[Seconds] | None = None
-
-    def side(self, own: bool) -> tuple[list[str], list[float] | None]:
-        if own:
-            return self.items, self.times
-        return self.other_items, self.other_times if self.other_items else []
-
-    @model_validator(mode="after")
-    def _times_fit(self) -> Self:
-        sides = {"": (self.items, self.times), "other ": (self.other_items, self.other_times)}
-        for side, (items, times) in sides.items():
-            if times is not None and len(times) != len(items):
-                raise ValueError(f"there are {len(items)} {side}items and {len(times)} {side}times")
-            if times is not None and times != sorted(times):
-                raise ValueError(f"{side}times must not decrease: give the oldest click first")
-        return self
+Id = str | float | np.number
 
 
 @dataclass(frozen=True)
 class Recommendation:
     items: list[str]
     scores: list[float]
-    unknown: list[str]  # input items that were skipped
-    popular: bool  # no input item was known, so these are the most clicked, scored by clicks
+    unknown: list[str]  # input items that the model skipped
+    popular: bool  # no input item was known, so these are the session's own and the most clicked
+
+
+@dataclass(frozen=True)
+class _Allowed:
+    """What a `Stock` allows: as a mask over one catalogue, and for ids outside it."""
+
+    mask: NDArray[np.bool_]
+    only: set[str] | None
+    excluded: set[str]
+
+    def holds(self, item: str) -> bool:
+        return (self.only is None or item in self.only) and item not in self.excluded
 
 
 class Recommender:
@@ -62,25 +46,37 @@ class Recommender:
         self.domains = [catalogue.domain for catalogue in self.model.catalogues]
         self.index_of = [{item: i for i, item in enumerate(c.ids)} for c in self.model.catalogues]
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The data options under which its log was read."""
+        return {"detected": {}} | (self.saved.reading or {})
+
     def recommend(
         self,
-        items: Sequence[str],
+        items: Iterable[Id],
         *,
         times: Sequence[float] | None = None,
         domain: str | None = None,
-        other_items: Sequence[str] = (),
+        other_items: Iterable[Id] = (),
         other_times: Sequence[float] | None = None,
         top: int = 20,
         exclude_seen: bool = False,
+        only: Iterable[Id] | None = None,
+        exclude: Iterable[Id] = (),
     ) -> Recommendation:
-        """The next items after these clicks. Times are in seconds."""
-        given = {"items": items, "times": times, "domain": domain}
+        """The next items, among `only` and without `exclude`. Times are in seconds."""
+        given = {"items": items, "times": times, "domain": domain, "only": only, "exclude": exclude}
         given |= {"other_items": other_items, "other_times": other_times}
         return self.answer([Query.parse(given, "the request")], top, exclude_seen)[0]
 
     def answer(
-        self, queries: Sequence[Query], top: int = 20, exclude_seen: bool = False
+        self,
+        queries: Sequence[Query],
+        top: int = 20,
+        exclude_seen: bool = False,
+        stock: Stock | None = None,
     ) -> list[Recommendation]:
+        """`stock` restricts every list, beside a query's own `only` and `exclude`."""
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}")
         alike: dict[tuple[int, ...], list[int]] = {}
@@ -89,13 +85,18 @@ class Recommender:
             alike.setdefault((self._domain_of(query), *timed), []).append(place)
         answers = {}
         for (domain, *_), places in alike.items():
-            group = [queries[place] for place in places]
-            batcher = Batcher(self._cases(group, domain), self.model.config.max_length)
-            rows = chain.from_iterable(
-                score_cases(self.model, batcher, domain, np.arange(len(group)))
-            )
-            for place, query, scores in zip(places, group, rows, strict=True):
-                answers[place] = self._listed(query, domain, scores, top, exclude_seen)
+            group, for_all = [queries[p] for p in places], self._allowed(stock or Stock(), domain)
+            cases, unknown_ids = self._cases(group, domain)
+            batcher = Batcher(cases, self.model.config.max_length)
+            for lists in score_cases(self.model, cases, batcher, domain, np.arange(len(group))):
+                for row, scores, codes in zip(lists.rows, lists.scores, lists.unknown, strict=True):
+                    query = group[row]
+                    seen = Stock(exclude=query.items if exclude_seen else [])
+                    limits = [for_all, self._allowed(query, domain), self._allowed(seen, domain)]
+                    own = [
+                        None if code == NO_ITEM else unknown_ids[UNKNOWN - code] for code in codes
+                    ]
+                    answers[places[row]] = self._listed(query, domain, scores, own, limits, top)
         return [answers[place] for place in range(len(queries))]
 
     def domain_index(self, name: str) -> int:
@@ -120,36 +121,65 @@ class Recommender:
             raise InputError(f"name the domain to recommend in: {' or '.join(self.domains)}")
         return fitting[0]
 
-    def _cases(self, queries: Sequence[Query], domain: int) -> Cases:
-        streams = []
+    def _allowed(self, stock: Stock, domain: int) -> _Allowed:
+        index_of = self.index_of[domain]
+        mask = np.full(len(index_of), stock.only is None)
+        for items, allowed in ((stock.only or (), True), (stock.exclude, False)):
+            mask[[index_of[item] for item in items if item in index_of]] = allowed
+        return _Allowed(mask, None if stock.only is None else set(stock.only), set(stock.exclude))
+
+    def _cases(self, queries: Sequence[Query], domain: int) -> tuple[Cases, list[str]]:
+        """Also the ids outside the vocabulary, in the order of their negative codes."""
+        known, whole = [], []
+        unknown: dict[str, int] = {}
         for side, index_of in enumerate(self.index_of):
-            items, times, ends, has_time = [], [], [0], self.model.has_time
+            codes, times, ends, has_time = [], [], [0], self.model.has_time
             for query in queries:
                 clicks, seconds = query.side(own=side == domain)
                 has_time &= seconds is not None
-                for place, item in enumerate(clicks):
-                    if item in index_of:
-                        items.append(index_of[item])
-                        times.append(seconds[place] if seconds else 0)
-                ends.append(len(items))
-            time = np.rint(np.array(times) * MICROSECONDS).astype(np.int64)
-            edges = np.array(ends, np.int32)
-            stream = Stream(
-                np.array(items, np.int32), time if has_time else None, edges[:-1], edges[1:], edges
+                for item in clicks:
+                    code = index_of.get(item)
+                    codes.append(
+                        unknown.setdefault(item, UNKNOWN - len(unknown)) if code is None else code
+                    )
+                times += seconds or [0] * len(clicks)
+                ends.append(len(codes))
+            item_codes, edges = np.array(codes, np.int32), np.array(ends, np.int32)
+            whole.append(Stream(item_codes, None, edges[:-1], edges[1:], edges))
+            kept = item_codes >= 0
+            time = (
+                np.rint(np.array(times)[kept] * MICROSECONDS).astype(np.int64) if has_time else None
             )
-            streams.append(stream)
+            edges = np.r_[0, kept.cumsum()].astype(np.int32)[edges]
+            known.append(Stream(item_codes[kept], time, edges[:-1], edges[1:], edges))
         nothing = np.zeros(len(queries), np.int32)
         domains = np.full(len(queries), domain, np.int8)
-        return Cases(tuple(streams), domains, nothing, nothing, nothing.astype(bool))
+        cases = Cases(tuple(known), domains, nothing, nothing, nothing.astype(bool), tuple(whole))
+        return cases, list(unknown)
 
     def _listed(
-        self, query: Query, domain: int, scores: np.ndarray, top: int, exclude_seen: bool
+        self,
+        query: Query,
+        domain: int,
+        scores: Scores,
+        own: Sequence[str | None],
+        limits: Sequence[_Allowed],
+        top: int,
     ) -> Recommendation:
+        """`own` has the ids of the scores that follow the catalogue's."""
         index_of, ids = self.index_of[domain], self.model.catalogues[domain].ids
-        seen = {index_of[item] for item in query.items if item in index_of}
-        left_out = seen if exclude_seen else set()
-        ordered = top_items(comparable(scores[None])[0], top + len(left_out))[0]
-        chosen = [index for index in ordered.tolist() if index not in left_out][:top]
+        own_allowed = [
+            item is not None and all(each.holds(item) for each in limits) for item in own
+        ]
+        mask = np.logical_and.reduce([each.mask for each in limits])
+        columns = np.flatnonzero(np.r_[mask, np.array(own_allowed, bool)])
+        if len(columns):
+            columns = columns[top_items(scores[None, columns], top)[0]]
+        items = [
+            ids[each] if each < len(ids) else str(own[each - len(ids)])
+            for each in map(int, columns)
+        ]
         unknown = [item for item in query.items if item not in index_of]
+        none_known = len(unknown) == len(query.items)
         unknown += [item for item in query.other_items if item not in self.index_of[1 - domain]]
-        return Recommendation([ids[i] for i in chosen], scores[chosen].tolist(), unknown, not seen)
+        return Recommendation(items, scores[columns].tolist(), unknown, none_known)

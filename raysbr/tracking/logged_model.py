@@ -10,24 +10,28 @@ import mlflow.pyfunc
 import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
-from mlflow.types.schema import Array
+from mlflow.types.schema import AnyType, Array
 
 from raysbr.record.folder import Folder
 
 # raysbr itself travels as code: a requirement of that name would be looked up on PyPI.
 REQUIRED = (
-    "mlflow", "torch", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy"
+    "mlflow", "torch", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy",
+    "fsspec", "typing-extensions",
 )  # fmt: skip
 _PACKAGE = Path(__file__).parent.parent
 _IDS, _NUMBERS = Array(DataType.string), Array(DataType.double)
+_GIVEN_IDS = AnyType()  # text or whole numbers, which the recommender checks
 SIGNATURE = ModelSignature(
     inputs=Schema(
         [
-            ColSpec(_IDS, "items"),
+            ColSpec(Array(_GIVEN_IDS), "items"),
             ColSpec(_NUMBERS, "times", required=False),
             ColSpec(DataType.string, "domain", required=False),
-            ColSpec(_IDS, "other_items", required=False),
+            ColSpec(Array(_GIVEN_IDS), "other_items", required=False),
             ColSpec(_NUMBERS, "other_times", required=False),
+            ColSpec(Array(_GIVEN_IDS), "only", required=False),
+            ColSpec(Array(_GIVEN_IDS), "exclude", required=False),
         ]
     ),
     outputs=Schema(
@@ -42,15 +46,16 @@ SIGNATURE = ModelSignature(
 )
 
 
-def pack_model(saved: Folder, domain: str | None, target: Path) -> None:
-    """`domain` is one that the model scores, if it has two."""
+def pack_model(saved: Folder, target: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         local = Folder.at(scratch) / "model"
         for name in saved.names():
             local.write(name, saved.read(name) or b"")
-        domains = json.loads(local.read("model.json") or b"")["domains"]
-        items = next(each["items"] for each in domains if domain in (None, each["name"]))
-        example = {"items": items[:3]} | ({"domain": domain} if domain else {})
+        described = json.loads(local.read("model.json") or b"")
+        domain = described["domains"][described["config"].get("direction") == "second"]
+        example = {"items": domain["items"][:3]}
+        if len(described["domains"]) > 1:
+            example["domain"] = domain["name"]
         mlflow.pyfunc.save_model(
             str(target),
             python_model=str(_PACKAGE / "tracking" / "served_model.py"),

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from raysbr.metrics import OBJECTIVES, Metrics
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Manifest, Trial
+from raysbr.tracking.registry import attach_model
 from raysbr.tracking.store import Store
 from raysbr.training.diagnosis import collapse
 
 UID_TAG, TRIAL_TAG, STATUS_TAG = "raysbr.uid", "raysbr.trial", "raysbr.status"
-EPOCHS_TAG, MODEL_TAG = "raysbr.epochs", "raysbr.model"
+EPOCHS_TAG, NOTES_TAG = "raysbr.epochs", "raysbr.notes"
 RUN_STATUS = {
     "running": "RUNNING",
     "completed": "FINISHED",
@@ -38,7 +39,7 @@ def flat_metrics(metrics: Metrics, prefix: str = "") -> dict[str, float]:
 class RunWriter:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.client, self.store, self.manifest = store.client(), store, manifest
-        self.experiment_id = self._experiment_id()
+        self.experiment_id = store.experiment_id(self.client, manifest.name)
         self.labels = {plan.id: plan.label for plan in manifest.searches}
         self.run_ids: dict[str, str] = {}
         self.written: dict[str, tuple[str, int]] = {}  # each run's status and epochs
@@ -58,6 +59,8 @@ class RunWriter:
         self._log(self.parent, params=params | {"data_fingerprint": manifest.data.fingerprint})
 
     def write_trial(self, trial: Trial, status: str) -> None:
+        if trial.search not in self.labels:
+            return  # A baseline's scores go on the parent run.
         if trial.refits:
             if trial.test and trial.refits in self.run_ids:
                 points = _points(flat_metrics(trial.test, "test/"), trial.ended, trial.seed)
@@ -88,8 +91,12 @@ class RunWriter:
             self._set_status(run_id, status, trial.ended)
         self.written[trial.id] = (status, len(trial.epochs))
 
-    def write_parent(self, status: str, metrics: Mapping[str, float] | None = None) -> None:
+    def write_parent(
+        self, status: str, metrics: Mapping[str, float] | None = None, notes: Sequence[str] = ()
+    ) -> None:
         tags = {STATUS_TAG: status, "raysbr.command": self.manifest.commands[-1][:4000]}
+        if notes:
+            tags[NOTES_TAG] = " ".join(notes)[:4000]
         self._log(self.parent, _points(metrics or {}, None, 0), tags=tags)
         self._set_status(self.parent, status, None)
 
@@ -99,18 +106,8 @@ class RunWriter:
                 Path(scratch, name).write_bytes(content)
             self.client.log_artifacts(self.parent, scratch, folder)
 
-    def attach_model(self, saved: Folder, refit: Trial) -> str:
-        """Each winner has its own path, so that a registered version never changes."""
-        path = f"models/{refit.id}"
-        if self.client.get_run(self.parent).data.tags.get(MODEL_TAG) != path:
-            from raysbr.tracking.logged_model import pack_model
-
-            domain = next(iter((refit.test or {}).get("domains", [])), None)
-            with tempfile.TemporaryDirectory() as scratch:
-                pack_model(saved, domain, Path(scratch, "model"))
-                self.client.log_artifacts(self.parent, f"{scratch}/model", path)
-            self._log(self.parent, tags={MODEL_TAG: path})
-        return f"runs:/{self.parent}/{path}"
+    def attach_model(self, saved: Folder) -> str:
+        return attach_model(self.client, self.parent, saved)
 
     def _params(self, trial: Trial) -> dict[str, Any]:
         fingerprint = self.manifest.data.fingerprint
@@ -136,20 +133,6 @@ class RunWriter:
             points += _points(values, epoch.ended, step)
         return points
 
-    def _experiment_id(self) -> str:
-        name = self.manifest.name
-        experiment = self.client.get_experiment_by_name(name)
-        if experiment is None:
-            artifacts = self.store.artifacts
-            return self.client.create_experiment(
-                name,
-                artifacts.as_uri() if artifacts else None,
-                {"mlflow.experimentKind": "custom_model_development"},
-            )
-        if experiment.lifecycle_stage == "deleted":
-            self.client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
-
     def _existing_runs(self) -> list[Run]:
         runs, token = [], None
         while True:
@@ -170,7 +153,7 @@ class RunWriter:
         if len(manifest.data.domains) > 1:
             tags |= {f"raysbr.domain_{n}": d for n, d in enumerate(manifest.data.domains, start=1)}
         if manifest.notes:
-            tags["raysbr.notes"] = " ".join(manifest.notes)
+            tags[NOTES_TAG] = " ".join(manifest.notes)
         run = self.client.create_run(self.experiment_id, int(started * 1000), tags, name)
         return str(run.info.run_id)
 

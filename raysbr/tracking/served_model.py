@@ -10,7 +10,8 @@ from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder
-from raysbr.serving.recommender import Query, Recommender
+from raysbr.serving.queries import Query
+from raysbr.serving.recommender import Recommender
 
 
 class ServedModel(PythonModel):

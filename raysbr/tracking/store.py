@@ -75,7 +75,7 @@ class Store:
         from mlflow import MlflowClient
 
         if self.file is None:
-            return MlflowClient(self.uri)
+            return MlflowClient(self.uri, self.uri)
         self.file.parent.mkdir(parents=True, exist_ok=True)
         # Two processes that create the tables at once both fail.
         with FileLock(f"{self.file}.lock"):
@@ -83,7 +83,18 @@ class Store:
 
             assert self.artifacts is not None
             create_database(_database_url(self.file), self.artifacts.as_uri())
-        return MlflowClient(_database_url(self.file))
+        return MlflowClient(_database_url(self.file), _database_url(self.file))
+
+    def experiment_id(self, client: "MlflowClient", name: str) -> str:
+        """Creates the experiment, or brings a deleted one back."""
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            artifacts = self.artifacts.as_uri() if self.artifacts else None
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return client.create_experiment(name, artifacts, kind)
+        if experiment.lifecycle_stage == "deleted":
+            client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
 
     def compare_link(self, experiment_id: str, run_ids: list[str]) -> str:
         base = str(self).rstrip("/") if self.is_server else f"http://127.0.0.1:{UI_PORT}"

@@ -1,6 +1,5 @@
 """Ranks the whole catalogue, in fp32, for every scored case."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +12,8 @@ from raysbr.data.protocol.folds import Cases, Fold
 from raysbr.metrics import CUTOFFS, Metrics, combine_domains, rank_metrics
 from raysbr.models.base import Model
 from raysbr.training.devices import Placement
-from raysbr.training.ranking import Scores, comparable, target_ranks, top_items
-
-SCORES_PER_CHUNK = 1 << 21
-FEWEST_ROWS, MOST_ROWS = 32, 512
+from raysbr.training.lists import score_cases
+from raysbr.training.ranking import top_items
 
 
 @dataclass(frozen=True)
@@ -24,22 +21,6 @@ class Evaluation:
     metrics: Metrics
     rank: NDArray[np.int32]  # per case of the fold; 0 in a domain that the model does not score
     has_nan: bool
-
-
-def score_cases(
-    model: Model, batcher: Batcher, domain: int, rows: NDArray[np.intp], size: int | None = None
-) -> Iterator[Scores]:
-    """Scores for these cases of one domain, in chunks. An empty input gets the popular items."""
-    counts = model.catalogues[domain].counts
-    size = size or int(np.clip(SCORES_PER_CHUNK // len(counts), FEWEST_ROWS, MOST_ROWS))
-    model.eval()
-    with torch.no_grad():
-        score = model.scorer(domain)
-    for batch in batcher.batches(rows, size):
-        with torch.no_grad():
-            scores = score(batch).cpu().numpy()
-        empty = batch.sides[domain].host_length == 0
-        yield np.where(empty[:, None], counts.astype(np.float32), scores) if empty.any() else scores
 
 
 def evaluate(
@@ -53,19 +34,20 @@ def evaluate(
     for domain in model.scored_domains:
         catalogue = model.catalogues[domain]
         rows = np.flatnonzero(cases.domain == domain)
-        waiting = np.array_split(rows, placement.workers)[placement.rank]
+        share = np.array_split(rows, placement.workers)[placement.rank]
         shown = np.zeros((len(CUTOFFS), len(catalogue)), np.int64)
-        for chunk in score_cases(model, batcher, domain, waiting, batch_size):
-            scores, has_nan = comparable(chunk)
-            nan_chunks += has_nan
-            scored, waiting = waiting[: len(scores)], waiting[len(scores) :]
-            rank[scored] = target_ranks(scores, cases.target[scored])
-            top = top_items(scores, max(CUTOFFS))
+        for lists in score_cases(model, cases, batcher, domain, share, batch_size):
+            nan_chunks += lists.has_nan
+            rank[lists.rows] = lists.ranks(cases.target[lists.rows])
+            top = top_items(lists.scores, max(CUTOFFS))
             for times_shown, cutoff in zip(shown, CUTOFFS, strict=True):
-                np.add.at(times_shown, top[:, :cutoff].ravel(), 1)
+                listed = top[:, :cutoff].ravel()
+                np.add.at(times_shown, listed[listed < len(catalogue)], 1)
         rank[rows] = _sum_over_workers(rank[rows], placement)
         shown = _sum_over_workers(shown, placement)
-        metrics = rank_metrics(rank[rows], cases.repeat[rows], shown, catalogue.counts)
+        metrics = rank_metrics(
+            rank[rows], cases.repeat[rows], cases.target[rows] >= 0, shown, catalogue.counts
+        )
         by_domain[catalogue.domain] = metrics
     metrics = combine_domains(by_domain, named=len(model.catalogues) > 1)
     metrics["unknown_event_share"] = fold.unknown_share

@@ -1,13 +1,14 @@
 """A trained model as two files, without pickle. Loading one needs no Ray and no training data."""
 
 import hashlib
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
 from pydantic import BaseModel
 
-from raysbr.data.protocol.folds import Catalogue, Fold
+from raysbr.data.dataset import FoldSpec, Log, describe_periods, iso_time
+from raysbr.data.protocol.folds import Catalogue
 from raysbr.errors import InputError
 from raysbr.models.base import Model
 from raysbr.models.plugins import Plugin, entry_point_names
@@ -25,6 +26,7 @@ from raysbr.record.stored import Json, parse_stored
 
 FORMAT = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+WHOLE_LOG = "all of the log"
 
 
 class SavedDomain(BaseModel):
@@ -33,25 +35,53 @@ class SavedDomain(BaseModel):
     clicks: list[int]
 
 
-class SavedModel(BaseModel):
+class TrainingData(BaseModel):
+    """What a model was fitted on, and how, so that it can be fitted again on a later log."""
+
+    simulated: bool
+    has_time: bool = True
+    fitted_until: int | None = None  # microseconds since 1970
+    fitted_on: str = "train and validation"
+    events: int | None = None
+    fingerprint: str | None = None
+    reading: dict[str, Any] | None = None  # data options
+    min_length: int = 1
+    seed: int = 0
+    epochs: int | None = None  # of its config's, those that it trained
+
+    @classmethod
+    def of(cls, log: Log, fold: FoldSpec, **others: Any) -> Self:
+        fitted = np.isin(log.period, fold.fitted)
+        return cls(
+            fitted_until=None if log.time is None else int(log.time[fitted].max()),
+            fitted_on=describe_periods(fold.fitted) if not fitted.all() else WHOLE_LOG,
+            events=int(fitted.sum()),
+            min_length=fold.rules.min_length,
+            **others,
+        )
+
+    def describe(self) -> str:
+        text = f"fitted on {self.fitted_on}"
+        if self.events:
+            text += f", {self.events:,} events"
+        return text + (f", until {iso_time(self.fitted_until)}" if self.fitted_until else "")
+
+
+class SavedModel(TrainingData):
     format: int = FORMAT
     model: str
     config: dict[str, Any]
-    fitted_until: int | None  # microseconds since 1970; None if the data had no times
-    simulated: bool
     weights_sha256: str
     plugin: Plugin | None = None
     domains: list[SavedDomain]
 
 
-def save_model(folder: Folder, name: str, model: Model, fold: Fold, simulated: bool) -> None:
+def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> None:
     weights = safetensors.torch.save(model.state_dict())
-    times = [int(stream.time.max()) for stream in fold.fitted.streams if stream.time is not None]
     description = SavedModel(
+        **data.model_dump() | {"has_time": model.has_time},
         model=name,
         config=model.config.model_dump(),
-        fitted_until=max(times, default=None),
-        simulated=simulated,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         plugin=PLUGINS[name].model_copy(update={"space": None}) if name in PLUGINS else None,
         domains=[
@@ -63,11 +93,16 @@ def save_model(folder: Folder, name: str, model: Model, fold: Fold, simulated: b
     folder.write(DESCRIPTION, description.model_dump_json())
 
 
+def read_description(folder: Folder) -> SavedModel:
+    if (content := folder.read(DESCRIPTION)) is None:
+        raise InputError(f"{folder} has no {DESCRIPTION}")
+    return parse_stored(content, SavedModel, str(folder / DESCRIPTION), _from_format_1)
+
+
 def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedModel]:
-    content, weights = folder.read(DESCRIPTION), folder.read(WEIGHTS)
-    if content is None or weights is None:
-        raise InputError(f"{folder} has no {DESCRIPTION if content is None else WEIGHTS}")
-    saved = parse_stored(content, SavedModel, str(folder / DESCRIPTION), _from_format_1)
+    saved = read_description(folder)
+    if (weights := folder.read(WEIGHTS)) is None:
+        raise InputError(f"{folder} has no {WEIGHTS}")
     if hashlib.sha256(weights).hexdigest() != saved.weights_sha256:
         raise InputError(f"{folder / WEIGHTS} is damaged: its checksum is wrong")
     if any(len(domain.items) != len(domain.clicks) for domain in saved.domains):
@@ -76,7 +111,7 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
         _provide(saved.plugin, trust_code, folder)
     config = model_class(saved.model).Config.parse(saved.config, str(folder / DESCRIPTION))
     catalogues = [Catalogue(d.name, d.items, np.array(d.clicks, np.int64)) for d in saved.domains]
-    model = build_model(saved.model, config, catalogues, saved.fitted_until is not None)
+    model = build_model(saved.model, config, catalogues, saved.has_time)
     try:
         model.load_state_dict(safetensors.torch.load(weights))
     except RuntimeError as error:
@@ -87,7 +122,10 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
 def _from_format_1(stored: Json) -> Json:
     plugin = stored.get("plugin")
     return stored | {
-        "config": migrate_config(stored["config"]),
+        "config": migrate_config(
+            stored["config"], min(min(d["clicks"]) for d in stored["domains"])
+        ),
+        "has_time": stored["fitted_until"] is not None,
         "plugin": plugin and Plugin.model_validate(plugin).from_format_1(),
     }
 

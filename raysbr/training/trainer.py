@@ -107,6 +107,16 @@ class Learner:
         return float(total) / steps
 
 
+def _check_cases(config: ModelConfig, fold: Fold) -> None:
+    for index, catalogue in enumerate(fold.catalogues):
+        if not (fold.fitted.domain == index).any():
+            where = f" in {catalogue.domain}" if len(fold.catalogues) > 1 else ""
+            raise InputError(
+                f"there is no case to fit{where}, on items with {config.min_item_count} or more "
+                "clicks (min_item_count)"
+            )
+
+
 def _check_memory(name: str, config: ModelConfig, fold: Fold, placement: Placement) -> None:
     kind, sizes = model_class(name), [len(catalogue) for catalogue in fold.catalogues]
     needed = sum(map(partial(kind.bytes_needed, config), sizes, fold.fitted.streams))
@@ -130,6 +140,7 @@ class Trainer:
     ) -> None:
         self.seed, self.placement, self.epoch = seed, placement or Placement(), 0
         config = config.sized(len(fold.fitted))
+        _check_cases(config, fold)
         _check_memory(name, config, fold, self.placement)
         torch.manual_seed(seed)
         self.model = build_model(name, config, fold.catalogues, fold.has_time)

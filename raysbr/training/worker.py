@@ -16,7 +16,7 @@ from raysbr.redaction import describe
 from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import Evaluation, case_table, evaluate
-from raysbr.training.saved import save_model
+from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
@@ -66,8 +66,16 @@ class TrialRun:
         if evaluation and self.placement.rank == 0:
             write_cases(self.folder, trial, case_table(self.fold, evaluation.rank))
         if trial.saves_model and self.placement.rank == 0:
-            model, simulated = self.trainer.model, self.dataset.simulated
-            save_model(model_folder(self.folder, trial), trial.model, model, self.fold, simulated)
+            data = TrainingData.of(
+                self.dataset.log,
+                trial.fold,
+                simulated=self.dataset.simulated,
+                fingerprint=self.dataset.fingerprint,
+                reading=self.dataset.summary["reading"],
+                seed=trial.seed,
+                epochs=self.last_epoch,
+            )
+            save_model(model_folder(self.folder, trial), trial.model, self.trainer.model, data)
         return evaluation.metrics if evaluation else None
 
 

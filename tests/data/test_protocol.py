@@ -175,8 +175,9 @@ def test_two_domains_must_be_able_to_meet(histories, save):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"min_length": 5}, "leave nothing.*sessions under 5 events"),
-        ({"min_item_count": 500}, "leave nothing.*no item is seen 500 times"),
+        ({"min_length": 5}, "no sequence has 5 events"),
+        ({"min_length": 5, "unknown_targets": "drop"}, "leave nothing.*sessions under 5 events"),
+        ({"min_item_count": 500}, "no item is seen 500 times"),
         ({"min_prefix": 4}, "leave nothing.*--min-prefix"),
         ({"test_from": "2030-01-01"}, "test period has no case"),
         ({"test_from": "2001-01-01"}, "takes every event"),

@@ -30,7 +30,7 @@ def test_benchmark_splits(name, min_prefix, expected, real_data):
 
 def test_food_and_kitchen(real_data):
     files = [str(real_data / f"amazon-food-kitchen/{name}.csv.gz") for name in ("food", "kitchen")]
-    summary = prepare(DataOptions(data=files)).summary
+    summary = prepare(DataOptions(data=files, unknown_targets="drop")).summary
     assert summary["sessions"] == 7_144
     assert summary["domains"] == {
         "food": {"events": 83_663, "items": 11_837},

@@ -52,7 +52,7 @@ def finish(coordinator, limit=math.inf):
         ]
         for count in range(len(trial.epochs) + 1, len(epochs) + 1):
             done = count == len(epochs)
-            test = {"mrr_at_20": -values[0]} if done and trial.refits else None
+            test = {"mrr_at_20": -values[0]} if done and TEST in trial.fold.scored else None
             limit -= 1
             goes_on = coordinator.on_progress(
                 trial.id, Progress(epochs=epochs[:count], done=done, test=test)
@@ -69,11 +69,15 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     assert all(("scale" in t.searched) == (t.params["scoring"] == "cosine") for t in tried)
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
     assert sum(t.status == "pruned" for t in tried) > 8
-    [refit] = [trial for trial in experiment.trials.values() if trial.refits]
+    refit, delivered = [trial for trial in experiment.trials.values() if trial.refits]
     best = max(tried, key=lambda trial: curve(trial.params)[2])
     assert (refit.refits, refit.params, refit.stop_after) == (best.id, best.params, 3)
     assert {(t.fold.fitted, t.fold.scored) for t in tried} == {((TRAIN,), (VALIDATION,))}
     assert (refit.fold.fitted, refit.fold.scored) == ((TRAIN, VALIDATION), (TEST,))
+    assert (delivered.fold.fitted, delivered.fold.scored) == ((TRAIN, VALIDATION, TEST), ())
+    assert (delivered.params, delivered.stop_after) == (best.params, 3)
+    for trial in experiment.trials.values():
+        assert trial.fold.rules.min_item_count == trial.params["min_item_count"]
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"objective": "recall_at_20"}])
@@ -87,7 +91,7 @@ def test_a_sweep_is_not_continued_under_other_options(change, tmp_path):
 @pytest.mark.parametrize(("patience", "epochs"), [(0, 5), (1, 4), (2, 5)])
 def test_a_trial_stops_when_validation_stops_improving(patience, epochs, tmp_path):
     space = load_space("dcmi", fixed={"patience": patience})
-    trial, refit = finish(coordinator_for(tmp_path, 1, space)).trials.values()
+    trial, refit, _ = finish(coordinator_for(tmp_path, 1, space)).trials.values()
     assert (trial.status, len(trial.epochs), len(refit.epochs)) == ("completed", epochs, 3)
 
 
@@ -128,7 +132,7 @@ def test_defaults_outside_the_space_still_come_first(tmp_path):
     tried = finish(
         coordinator_for(tmp_path, 9, load_space("dcmi", tmp_path / "space.yaml"))
     ).search_trials()
-    assert (tried[0].params["dim"], tried[0].params["dropout"]) == (96, 0.15)
+    assert (tried[0].params["dim"], tried[0].params["dropout"]) == (96, 0.2)
     assert {trial.params["dim"] for trial in tried[1:]} == {4, 8}
 
 
@@ -139,7 +143,9 @@ def test_a_warm_start_tries_the_best_earlier_trials_after_the_defaults(tmp_path)
     expected = [load_space("dcmi").defaults, *(trial.params for trial in earlier[:4])]
     assert [trial.params for trial in experiment.search_trials()[:5]] == expected
     assert len({str(trial.params) for trial in experiment.search_trials()}) == 8
-    assert experiment.manifest.notes[-1] == "The search started from the best trials of earlier."
+    assert "The search tried 4 of the best trials of earlier" in " ".join(
+        summarise(experiment)["notes"]
+    )
 
 
 def test_a_warm_start_stays_inside_a_narrower_space(tmp_path):

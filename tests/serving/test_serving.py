@@ -89,7 +89,7 @@ def post(port, body):
 def test_evaluation_and_recommend_agree(model, out, cli):
     experiment, cases = raysbr.load_result(model, out).experiment, scored_cases(model)
     ranks = experiment.cases(experiment.tested_refits(model)[0])["rank"].tolist()
-    recommender = raysbr.load_recommender(model, str(out))
+    recommender = raysbr.load_recommender(model, str(out), tested=True)
     lists = [recommender.recommend(**query, top=30).items for query, _ in cases]
     assert [each.index(target) + 1 for each, (_, target) in zip(lists, cases, strict=True)] == ranks
 
@@ -97,6 +97,7 @@ def test_evaluation_and_recommend_agree(model, out, cli):
     flags = [f"--time={t}" for t in query["times"]] + [f"--other={i}" for i in query["other_items"]]
     flags += [f"--other-time={t}" for t in query["other_times"]]
     command = ["recommend", model, *query["items"], *flags, "--domain", query["domain"], "--json"]
+    command += ["--tested"]
     assert json.loads(cli(*command, "--top", 5, "--out", out)[1])["items"] == lists[5][:5]
 
 
@@ -107,14 +108,11 @@ def test_recommend_and_http_agree(model, out, monkeypatch):
     recommender, query = raysbr.load_recommender(model, str(out)), cases[5][0]
     lists = [recommender.recommend(**each, top=30).items for each, _ in cases]
     store, port = Store.choose(None, str(out)), free_port()
-    published = publish(experiment, Mirror(store, experiment))
-    assert published["synced"], published["notes"]
+    for _ in range(2):
+        published = publish(experiment, Mirror(store, experiment), register=model)
+        assert published.get("model_version") == f"models:/{model}/1", published["notes"]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
     monkeypatch.setenv("PATH", sys.prefix + "/bin:/usr/bin:/bin")
-    import mlflow
-
-    mlflow.set_tracking_uri(store.uri)
-    mlflow.register_model(published["model_uri"], model)
     serve = ["models", "serve", "-m", f"models:/{model}/1", "--env-manager", "local", "-p", port]
     with background(sys.executable, "-m", "mlflow", *serve, cwd=out):
         wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"))
@@ -127,7 +125,16 @@ def test_recommend_and_http_agree(model, out, monkeypatch):
         status, body = post(port, {"dataframe_records": [bare]})
         assert status == 200, body
         assert body["predictions"][0]["items"] == recommender.recommend(**bare).items
+        stock = {"only": ["3", "4", "5"], "exclude": ["4"]}
+        expected = [i for i in recommender.recommend(**bare, top=30).items if i in ("3", "5")]
+        for kind in (str, int, float):
+            typed = {
+                key: list(map(kind, ids)) for key, ids in (stock | {"items": bare["items"]}).items()
+            }
+            status, body = post(port, {"dataframe_records": [bare | typed]})
+            assert (status, body["predictions"][0]["items"]) == (200, expected), body
         for malformed, cause in [
+            ({"dataframe_records": [bare | {"items": [1.5]}]}, "lost digits"),
             ({"dataframe_records": [{"clicks": ["1"]}]}, "items"),
             ({"dataframe_records": [bare | {"times": [1.0] * 99}]}, "99 times"),
             ({"dataframe_records": [bare | {"domain": "toys"}]}, "no domain 'toys'"),
@@ -171,7 +178,7 @@ def test_a_file_of_sessions(out, tmp_path, cli):
 
 def test_a_newer_log_is_scored_without_the_events_that_the_model_knows(out):
     result = raysbr.load_result("dcmi", out)
-    scored = raysbr.evaluate_model(result.recommender(), shop_events(2))
+    scored = raysbr.evaluate_model(result.recommender(tested=True), shop_events(2))
     assert scored["test"] == result.result["best"]["test"]
     assert "input only" in scored["notes"][0]
     with pytest.raises(InputError, match="newer than the model"):

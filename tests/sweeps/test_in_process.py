@@ -102,6 +102,10 @@ def test_a_model_from_outside_the_package_is_swept_ablated_and_compared(tmp_path
     model, out = f"{tmp_path}/sasrec.py:SasRec", tmp_path / "out"
     sweep = raysbr.run_sweep(model, trials=3, epochs=2, data_options=SHOP, out=out)
     assert sweep.trials["mrr_at_20"].iloc[0] == sweep.result["best"]["validation"]["mrr_at_20"]
+    _, runs = mlflow_runs(sweep.result["tracking_uri"], sweep.name)
+    [parent] = [run.data.metrics for run in runs if "raysbr.trial" not in run.data.tags]
+    for name, scores in sweep.result["baselines"].items():
+        assert parent[f"baselines/{name}/test/mrr_at_20"] == scores["test"]["mrr_at_20"]
     assert len(sweep.recommender().recommend(["1", "2"], top=5).items) == 5
 
     ablation = raysbr.run_ablation(model, from_sweep=sweep.name, seeds=2, out=out)

@@ -63,7 +63,9 @@ def test_the_cutoff_is_the_last_rank_that_counts(metric):
 def test_metrics_by_hand():
     shown = np.array([[4, 0, 0, 0], [4, 4, 0, 0]])
     repeat = np.array([True, True, False, False])
-    metrics = rank_metrics(np.array([1, 15, 3, MISS]), repeat, shown, np.array([10, 5, 1, 1]))
+    metrics = rank_metrics(
+        np.array([1, 15, 3, MISS]), repeat, np.arange(4) < 3, shown, np.array([10, 5, 1, 1])
+    )
     expected = {
         "recall_at_10": 2 / 4,
         "recall_at_20": 3 / 4,
@@ -79,6 +81,9 @@ def test_metrics_by_hand():
         "coverage_at_20": 2 / 4,
         "popularity_at_10": 1,
         "popularity_at_20": 3 / 4,
+        "known_share": 3 / 4,
+        "known_recall_at_20": 1,
+        "known_mrr_at_20": (1 + 1 / 15 + 1 / 3) / 3,
         "cases": 4,
     }
     assert metrics == pytest.approx(expected)

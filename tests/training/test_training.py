@@ -20,7 +20,7 @@ from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate
 from raysbr.training.optimizer import learning_rate
-from raysbr.training.saved import load_model, save_model
+from raysbr.training.saved import TrainingData, load_model, save_model
 from raysbr.training.trainer import drawn_places
 from tests.helpers import TINY, fold_of, frame, shop_fold, some_batch, trained, trainer_for
 
@@ -149,7 +149,7 @@ def test_a_blend_adds_stans_votes_and_survives_saving(name, domains, tmp_path):
     batch = some_batch(fold.scored.take(fold.scored.domain == last))
     votes = stan.model.scorer(last)(batch).clamp(min=0)
     expected = plain.scorer(last)(batch) + 0.5 * (votes / votes.sum(1, keepdim=True) + 1e-3).log()
-    save_model(Folder.at(tmp_path), name, blended, fold, simulated=True)
+    save_model(Folder.at(tmp_path), name, blended, TrainingData(simulated=True))
     for model in (blended, load_model(Folder.at(tmp_path))[0]):
         assert_close(model.scorer(last)(batch), expected)
 
@@ -219,5 +219,5 @@ def test_a_ready_made_split_is_scored_as_given():
     fold = fold_of(prepare(DataOptions(), frames=[train], test_frames=[test]), Period.TEST)
     ranks = evaluate(trained("srgnn", fold, epochs=1), fold).rank
     assert fold.scored.input_length.tolist() == [0, 1, 1]
-    assert ranks[0] == 2, "an input with no known item gets the popular ones"
+    assert ranks[0] == 3, "an input with no known item gets its own, then the popular ones"
     assert ranks[1] > 20, "an unknown target is a miss"

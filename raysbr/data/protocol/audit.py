@@ -1,13 +1,12 @@
 """Figures about a prepared log: its periods, its cases, and a floor for any model."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from raysbr.data.dataset import CaseRules, FoldSpec, Log, Period
+from raysbr.data.dataset import CaseRules, FoldSpec, Log, Period, iso_time
 from raysbr.data.protocol.events import number_runs, opens_run, sort_order
 from raysbr.data.protocol.folds import UNKNOWN, Cases, Fold, make_fold
 from raysbr.data.summary import Audit, Counts, PeriodSummary
@@ -105,14 +104,9 @@ def _describe_period(log: Log, period: Period) -> PeriodSummary:
     start = end = None
     if log.time is not None and rows.any():
         times = log.time[rows]
-        start, end = _iso(times.min()), _iso(times.max())
+        start, end = iso_time(times.min()), iso_time(times.max())
     sessions = int(opens_run(log.sequence[rows]).sum())
     return {"events": int(rows.sum()), "sessions": sessions, "start": start, "end": end}
-
-
-def _iso(microseconds: np.int64) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
-    return moment.isoformat(timespec="seconds")
 
 
 def _overlap(log: Log) -> float | None:

@@ -23,6 +23,8 @@ class Events:
     period: NDArray[np.int8]  # until the split, TEST marks a test file and TRAIN the rest
     time: NDArray[np.int64] | None
     item_ids: pa.Array
+    key_ids: pa.Array
+    user_ids: pa.Array | None
     domains: tuple[str, ...]
     histories: bool  # sequences are users' whole histories, not sessions
 

@@ -1,4 +1,4 @@
-"""Filters on whole events and sequences. The fitted period's item filter is in `folds`."""
+"""Filters on whole events and sequences. Those on the fitted events alone are in `folds`."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,19 +16,36 @@ MIN_LENGTH, MIN_LENGTH_TWO_DOMAINS = 2, 10
 def case_rules(options: DataOptions, ready_made: bool) -> CaseRules:
     if options.filter_scope == "log":
         return CaseRules(1, options.min_prefix, score_unknown=True)
-    min_item_count = options.min_item_count or (1 if ready_made else MIN_ITEM_COUNT)
-    return CaseRules(min_item_count, options.min_prefix, score_unknown=ready_made)
+    drops = options.unknown_targets == "drop"
+    min_item_count = options.min_item_count or (MIN_ITEM_COUNT if drops and not ready_made else 1)
+    min_length = 1 if options.drops_held_out else options.min_length or 1
+    return CaseRules(min_item_count, options.min_prefix, not drops, min_length)
+
+
+def drop_duplicates(events: Events, options: DataOptions, draft: SummaryDraft) -> Events:
+    duplicate = _duplicates(events)
+    draft.facts["duplicate_rows"] = None if events.time is None else int(duplicate.sum())
+    if not options.drop_duplicates:
+        return events
+    if events.time is None:
+        raise InputError("--drop-duplicates needs timestamps, to tell them from repeat clicks")
+    return drop(events, duplicate, "duplicate rows", draft)
 
 
 def apply_filters(
     events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft
 ) -> Events:
-    duplicate = _duplicates(events)
-    draft.facts["duplicate_rows"] = None if events.time is None else int(duplicate.sum())
-    if options.drop_duplicates:
-        if events.time is None:
-            raise InputError("--drop-duplicates needs timestamps, to tell them from repeat clicks")
-        events = drop(events, duplicate, "duplicate rows", draft)
+    """Before the split. By default it removes no case, since it sees the held-out future."""
+    if options.drops_held_out:
+        return _filter_as_the_papers(events, options, ready_made, draft)
+    if ready_made or events.histories or options.min_length == 1:
+        return events
+    return _drop_short(events, MIN_LENGTH, draft)
+
+
+def _filter_as_the_papers(
+    events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft
+) -> Events:
     two_domains = len(events.domains) == 2
     usual_length = MIN_LENGTH_TWO_DOMAINS if two_domains else MIN_LENGTH
     min_length = options.min_length or (1 if ready_made else usual_length)

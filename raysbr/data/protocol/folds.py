@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from raysbr.data.dataset import FoldSpec, Log
 from raysbr.data.protocol.events import number_runs, opens_run
 
-UNKNOWN = -1
+UNKNOWN = -1  # and below: each item outside the vocabulary has a negative code of its own
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Cases:
     target: NDArray[np.int32]
     group: NDArray[np.int32]  # the session or user
     repeat: NDArray[np.bool_]  # the target was clicked earlier in the sequence
+    with_unknown: tuple[Stream, ...] = ()  # as `streams`, with unknown items, if there are any
 
     def __len__(self) -> int:
         return len(self.target)
@@ -66,15 +67,22 @@ class Cases:
         )
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
-        streams = tuple(replace(s, start=s.start[rows], end=s.end[rows]) for s in self.streams)
-        return Cases(
-            streams, self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
+        streams, with_unknown = (
+            tuple(replace(s, start=s.start[rows], end=s.end[rows]) for s in each)
+            for each in (self.streams, self.with_unknown)
         )
+        per_case = self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
+        return Cases(streams, *per_case, with_unknown)
 
     def alone(self, domain: int) -> "Cases":
         """One domain's cases, as if there were no other."""
         own = self.take(self.domain == domain)
-        return replace(own, streams=(own.streams[domain],), domain=np.zeros_like(own.domain))
+        return replace(
+            own,
+            streams=(own.streams[domain],),
+            with_unknown=own.with_unknown[domain : domain + 1],
+            domain=np.zeros_like(own.domain),
+        )
 
 
 @dataclass(frozen=True)
@@ -89,9 +97,17 @@ class Fold:
         return self.fitted.streams[0].time is not None
 
 
+def fitted_events(log: Log, spec: FoldSpec) -> NDArray[np.bool_]:
+    in_fit = np.isin(log.period, spec.fitted)
+    if spec.rules.min_length > 1:
+        lengths = np.bincount(log.sequence[in_fit], minlength=log.sequence[-1] + 1)
+        in_fit &= (lengths >= spec.rules.min_length)[log.sequence]
+    return in_fit
+
+
 def make_fold(log: Log, spec: FoldSpec) -> Fold:
     """Reads no event outside the fitted and the scored ones."""
-    catalogues, in_fit = [], np.isin(log.period, spec.fitted)
+    catalogues, in_fit = [], fitted_events(log, spec)
     for domain, name in enumerate(log.domains):
         fitted = log.item[in_fit & (log.domain == domain)]
         counts = np.bincount(fitted, minlength=len(log.item_ids))
@@ -105,15 +121,18 @@ def make_fold(log: Log, spec: FoldSpec) -> Fold:
 
 def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSpec) -> Fold:
     rules = spec.rules
-    in_fit, in_scored = np.isin(log.period, spec.fitted), np.isin(log.period, spec.scored)
+    in_fit, in_scored = fitted_events(log, spec), np.isin(log.period, spec.scored)
     known = np.full(len(log.item), UNKNOWN, np.int32)
     for domain, catalogue in enumerate(catalogues):
         index_of = pc.index_in(log.item_ids, pa.array(catalogue.ids, log.item_ids.type))
         in_domain = log.domain == domain
         known[in_domain] = index_of.fill_null(UNKNOWN).to_numpy()[log.item[in_domain]]
 
-    is_known = known != UNKNOWN
-    visible = (in_fit | in_scored) & np.isin(log.sequence, log.sequence[in_scored], kind="table")
+    is_known = known >= 0
+    known[~is_known] -= log.item[~is_known]
+    visible = np.isin(log.period, spec.fitted + spec.scored) & np.isin(
+        log.sequence, log.sequence[in_scored], kind="table"
+    )
     if not rules.score_unknown:
         visible &= is_known
     return Fold(
@@ -149,9 +168,8 @@ def _cases(
         targets_by_domain.append(np.flatnonzero(is_target).astype(np.int32))
     targets = np.concatenate(targets_by_domain)
 
-    streams = []
-    for index in range(len(log.domains)):
-        member = (domain == index) & (item != UNKNOWN)
+    def stream(index: int, listed: NDArray[np.bool_]) -> Stream:
+        member = (domain == index) & listed
         earlier = _count_before(member)
         cut = targets
         if moment_start is not None:
@@ -159,9 +177,13 @@ def _cases(
         stream_time = None if time is None else time[member]
         start, end = earlier[sequence_start[targets]], earlier[cut]
         bounds = np.append(earlier[opens_sequence], member.sum(dtype=np.int32))
-        streams.append(Stream(item[member], stream_time, start, end, bounds))
+        return Stream(item[member], stream_time, start, end, bounds)
+
+    is_known, domains = item >= 0, range(len(log.domains))
+    streams = tuple(stream(index, is_known) for index in domains)
+    whole = () if is_known.all() else tuple(stream(i, np.ones_like(is_known)) for i in domains)
     repeat = _seen_before(group, log.item[visible], domain)
-    return Cases(tuple(streams), domain[targets], item[targets], group[targets], repeat[targets])
+    return Cases(streams, domain[targets], item[targets], group[targets], repeat[targets], whole)
 
 
 def _run_start(opens: NDArray[np.bool_]) -> NDArray[np.int32]:

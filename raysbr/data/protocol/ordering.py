@@ -45,7 +45,14 @@ def arrange(
     user = codes.get("user")
 
     sequence = key.astype(np.int64)
-    if group_by == "session" and user is not None and _recur(key[~is_test], user[~is_test]):
+    numbered = bool(options.detected and options.detected.sessions_within_users)
+    draft.facts["detected"]["group_by"] = group_by
+    if (
+        group_by == "session"
+        and user is not None
+        and (numbered or _recur(key[~is_test], user[~is_test]))
+    ):
+        draft.facts["detected"]["sessions_within_users"] = True
         sequence |= (user.astype(np.int64) + 1) << 31
         draft.notes.append("Session ids recur across users, so a session is a user and an id.")
     if group_by == "session" or options.session_gap:
@@ -55,7 +62,18 @@ def arrange(
     rows = sort_order(sequence, time, is_test, None if time is None else domain, order)
     period = is_test.astype(np.int8) * np.int8(Period.TEST)
     events = Events(
-        key, key, user, item, domain, period, time, item_ids, domains, group_by == "user"
+        key,
+        key,
+        user,
+        item,
+        domain,
+        period,
+        time,
+        item_ids,
+        key_ids,
+        ids.get("user"),
+        domains,
+        group_by == "user",
     )
     events = replace(events.take(rows), sequence=number_runs(opens_run(sequence[rows])))
     del sequence, time, item, key, user, codes, ids
@@ -64,6 +82,9 @@ def arrange(
     draft.facts |= _count_as_read(events)
     draft.facts["grouped_by"] = "idle gap" if options.session_gap else group_by
     _note_placeholder_ids(events, key_ids, group_by, draft)
+    usual = options.detected and options.detected.group_by
+    if usual and usual != group_by and not options.group_by:
+        draft.notes.append(f"The model's log was grouped by {usual}, and this one has no {usual}.")
 
     unwanted = {
         "other event types": _other_types(table, options, draft)[rows],
@@ -79,9 +100,11 @@ def arrange(
     events, order = events.take(kept), None if order is None else order[rows][kept]
     if not len(events):
         raise InputError(f"No event is left after leaving out {draft.dropped[-1]['filter']}")
-    if len(domains) == 2:
+    if len(domains) == 2 and not options.detected:
         _check_domains_meet(events, group_by, bool(file_domains), draft)
-    return shuffle_sorted_ties(events, order, key_ids, draft)
+    return shuffle_sorted_ties(
+        events, order, bool(options.detected and options.detected.sorted_ties), draft
+    )
 
 
 def _note_placeholder_ids(events: Events, ids: pa.Array, role: str, draft: SummaryDraft) -> None:
@@ -114,7 +137,7 @@ def _code_domains(
     labels = pc.utf8_lower(table.pop("domain"))
     counts = _count_labels(labels)
     names = tuple(name.lower() for name in options.domains) or tuple(sorted(counts))
-    if len(names) > 2 or not set(names) <= set(counts):
+    if len(names) > 2 or not (options.detected or set(names) <= set(counts)):
         raise InputError(
             f"The domain column has {len(counts):,} values: {_listing(counts)}. Choose one or two "
             "of them with --domain, or ignore the column with --domain-column none."
@@ -131,7 +154,8 @@ def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDA
     counts = _count_labels(pc.utf8_lower(table["event"]))
     draft.facts["event_types"] = dict(list(counts.items())[:_LISTED_LABELS])
     for name in options.event_types:
-        if name.lower() not in counts:
+        # One day of a log may lack a rare type.
+        if name.lower() not in counts and not options.detected:
             raise InputError(f"No event has the type {name!r}. The types are {_listing(counts)}.")
     return ~is_one_of(table.pop("event"), options.event_types) if options.event_types else nothing
 
@@ -149,6 +173,8 @@ def _choose_grouping(
         return options.group_by
     if len(codes) == 1:
         return next(iter(codes))
+    if options.detected and options.detected.group_by:
+        return options.detected.group_by
     if two_files:
         return "user"
     if (domain == 1).any() and not _shared(codes["session"][~is_test], domain[~is_test]):

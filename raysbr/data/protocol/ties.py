@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,7 +14,7 @@ MIN_PAIRS, SORTED_SHARE = 30, 0.9
 
 
 def shuffle_sorted_ties(
-    events: Events, order: NDArray[np.float64] | None, key_ids: pa.Array, draft: SummaryDraft
+    events: Events, order: NDArray[np.float64] | None, known_sorted: bool, draft: SummaryDraft
 ) -> Events:
     draft.facts["ties"] = None
     if events.time is None:
@@ -36,13 +35,14 @@ def shuffle_sorted_ties(
         own = source[later] == index
         agreeing = max(int((rise[own] == up).sum()) for rise in rises for up in (True, False))
         in_order += agreeing
-        if own.sum() >= MIN_PAIRS and agreeing >= SORTED_SHARE * own.sum():
+        if (known_sorted or own.sum() >= MIN_PAIRS) and agreeing >= SORTED_SHARE * own.sum():
             sorted_sources.append(index)
     draft.facts["ties"] = {
         "share": float((tied | np.roll(tied, -1)).mean()),
         "in_item_order": in_order / len(later) if len(later) else None,
         "shuffled": bool(sorted_sources),
     }
+    draft.facts["detected"]["sorted_ties"] = bool(sorted_sources)
     if not sorted_sources:
         return events
     draft.notes.append(
@@ -52,7 +52,7 @@ def shuffle_sorted_ties(
     rows = np.flatnonzero(np.isin(source, sorted_sources) & ~(opens_tie & np.roll(opens_tie, -1)))
     # Drawn from the event itself, so that no other row of any file changes the outcome.
     draw = events.time[rows].astype(np.uint64)
-    for ids, codes in ((key_ids, events.key), (events.item_ids, events.item)):
+    for ids, codes in ((events.key_ids, events.key), (events.item_ids, events.item)):
         hashes = pd.util.hash_array(ids.to_numpy(zero_copy_only=False), categorize=False)
         draw = pd.util.hash_array(draw ^ hashes[codes[rows]])
     shuffled = np.arange(len(events))

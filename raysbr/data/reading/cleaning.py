@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.columns import Columns, matches
-from raysbr.data.reading.times import parse_numbers, parse_times
+from raysbr.data.reading.times import parse_numbers, parse_times, shows_day_first
 from raysbr.data.summary import SourceSummary
 from raysbr.errors import InputError
 
 ID_ROLES = ("session", "user", "item")
 TEXT_ROLES = (*ID_ROLES, "domain", "event")
 NO_ID = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-1", "anonymous", "guest")
-_PADDING = " \t\u00a0\u200b\ufeff"
+PADDING = " \t\u00a0\u200b\ufeff"
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,12 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     if {"session", "user"} <= set(values):
         values["user"] = pc.if_else(is_one_of(values["user"], NO_ID), None, values["user"])
     for role in (role for role in ID_ROLES if role in values):
-        _refuse_damaged_ids(columns, role)
-        values[role] = _without_float_suffix(values[role])
-    reading = None
+        values[role] = clean_ids(replace(columns, values=values), role)
+    reading = day_first = None
     if "time" in columns.values:
-        values["time"], reading = parse_times(columns, options.time_format)
+        usual = options.detected.day_first if options.detected else None
+        values["time"], reading = parse_times(columns, options.time_format, usual)
+        day_first = shows_day_first(columns)
     if "timeframe" in columns.values:
         # Diginetica counts milliseconds from a session's start, even past midnight.
         sessions = values["session"].to_pandas()
@@ -64,6 +65,8 @@ def clean(columns: Columns, options: DataOptions) -> Part:
         "ignored_columns": [n for n in columns.header if n and n not in columns.names.values()],
         "time": reading,
     }
+    if day_first is not None:
+        description["day_first"] = day_first
     return Part(pa.table(values), description, int(incomplete.sum()))
 
 
@@ -90,7 +93,7 @@ def _tidy(columns: Columns, role: str) -> pa.ChunkedArray:
     except pa.ArrowException:
         raise columns.error(role, 0, f"has the type {column.type}, not text or a number") from None
     # Chunk by chunk, so that a clean column is never held twice.
-    trimmed = ((chunk, pc.utf8_trim(chunk, _PADDING)) for chunk in text.chunks)
+    trimmed = ((chunk, pc.utf8_trim(chunk, PADDING)) for chunk in text.chunks)
     return pa.chunked_array([old if old.equals(new) else new for old, new in trimmed], pa.string())
 
 
@@ -147,6 +150,11 @@ def _find_incomplete(columns: Columns, options: DataOptions) -> NDArray[np.bool_
 def is_one_of(labels: pa.ChunkedArray, wanted: tuple[str, ...]) -> NDArray[np.bool_]:
     lowered = pa.array([label.lower() for label in wanted])
     return pc.is_in(pc.utf8_lower(labels), lowered).to_numpy(zero_copy_only=False)
+
+
+def clean_ids(columns: Columns, role: str) -> pa.ChunkedArray:
+    _refuse_damaged_ids(columns, role)
+    return _without_float_suffix(columns.values[role])
 
 
 def _without_float_suffix(ids: pa.ChunkedArray) -> pa.ChunkedArray:

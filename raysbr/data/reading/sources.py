@@ -43,6 +43,8 @@ def read_sources(
                 tables.append(table)
     _check_agreement(parts, options, two_files=len(training) == 2)
     draft.facts["sources"] = [part.description for part in parts]
+    if orders := {p.description["day_first"] for p in parts if "day_first" in p.description}:
+        draft.facts["detected"]["day_first"] = orders.pop() if len(orders) == 1 else None
     if skipped := sum(part.skipped for part in parts):
         draft.drop("rows with an empty cell", skipped)
     if any(part.description["time"] == ASSUMED_SECONDS for part in parts):

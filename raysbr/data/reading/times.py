@@ -30,8 +30,10 @@ _OFFSET = r"(?i)\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$"
 _HINT = "Give --time-format: s, ms, us, ns, excel, or a pattern such as '%d/%m/%Y %H:%M'."
 
 
-def parse_times(columns: Columns, time_format: str | None) -> tuple[Times, str]:
-    """The times, and how they were understood."""
+def parse_times(
+    columns: Columns, time_format: str | None, day_first: bool | None
+) -> tuple[Times, str]:
+    """The times, and how they were understood. `day_first` settles dates that cannot tell."""
     column = columns.values["time"]
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zone = getattr(column.type, "tz", None)
@@ -43,7 +45,7 @@ def parse_times(columns: Columns, time_format: str | None) -> tuple[Times, str]:
     elif time_format or not pa.types.is_string(column.type) or _mostly_numbers(column):
         times, reading = _from_numbers(columns, time_format)
     else:
-        times, reading = _from_dates(columns)
+        times, reading = _from_dates(columns, day_first)
     columns.refuse(
         "time", (times < -_LATEST // 5) | (times >= _LATEST), f"is out of range. {_HINT}"
     )
@@ -109,16 +111,32 @@ def _from_numbers(columns: Columns, unit: str | None) -> tuple[Times, str]:
     return whole // 1000 if unit == "ns" else whole * int(_PER_UNIT[unit]), reading
 
 
-def _from_dates(columns: Columns) -> tuple[Times, str]:
+def shows_day_first(columns: Columns) -> bool | None:
+    """Of dates with the year last, whether most that can tell have the day first."""
+    text = columns.values["time"]
+    if not pa.types.is_string(text.type) or not matches(text[:101], _YEAR_LAST).any():
+        return None
+    first, second = (int(each.sum()) for each in _day_places(text))
+    return first >= second if first or second else None
+
+
+def _day_places(text: pa.ChunkedArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The dates whose first number must be the day, and those whose second must."""
+    year_last = matches(text, _YEAR_LAST)
+    first = matches(text, r"^(1[3-9]|[23]\d)\D") & year_last
+    return first, matches(text, r"^\d\d?\D ?(1[3-9]|[23]\d)\D") & year_last
+
+
+def _from_dates(columns: Columns, day_first: bool | None) -> tuple[Times, str]:
     text = columns.values["time"]
     if (parsed := _from_iso(text)) is not None:
         return parsed
     if (year_last := matches(text, _YEAR_LAST)).any():
-        first_is_day = matches(text, r"^(1[3-9]|[23]\d)\D") & year_last
-        second_is_day = matches(text, r"^\d\d?\D ?(1[3-9]|[23]\d)\D") & year_last
-        if not (first_is_day.any() or second_is_day.any()):
+        first_is_day, second_is_day = _day_places(text)
+        if first_is_day.any() or second_is_day.any():
+            day_first = bool(first_is_day.sum() >= second_is_day.sum())
+        elif day_first is None:
             columns.refuse("time", year_last, f"could be day-first or month-first. {_HINT}")
-        day_first = first_is_day.sum() >= second_is_day.sum()
         contrary = second_is_day if day_first else first_is_day
         columns.refuse("time", contrary, "has day and month in another order than other rows")
         text = pc.replace_substring_regex(

@@ -24,6 +24,7 @@ class ItemKnn(CountingModel):
     """The items that share the most sessions with the last click, by cosine."""
 
     Config = ItemKnnConfig
+    candidate_floor = 0.0
     neighbor: Tensor
     similarity: Tensor
 

@@ -1,15 +1,25 @@
 """POP: the most clicked items of the fitted period."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from raysbr.data.protocol.folds import Cases, Catalogue
 from raysbr.models.base import CountingModel, Scorer
+from raysbr.models.config import ModelConfig
+
+
+class PopConfig(ModelConfig):
+    fallback: Literal["popular"] = Field(default="popular", description="POP is the yardstick")
 
 
 class Pop(CountingModel):
     """The most clicked items, whatever the input."""
+
+    Config: ClassVar[type[ModelConfig]] = PopConfig
 
     def fit(self, cases: Cases) -> None:
         """The catalogue already holds the counts."""

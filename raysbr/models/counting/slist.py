@@ -43,6 +43,7 @@ class Slist(CountingModel):
     """One ridge regression from items to the same session's items and to later ones."""
 
     Config = SlistConfig
+    candidate_floor = 1e-12
     config: SlistConfig
     neighbor: Tensor
     weight: Tensor

@@ -5,11 +5,15 @@ from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.models.base import Scorer
+from raysbr.models.config import ModelConfig
 from raysbr.models.counting.pop import Pop, popularity
 
 
 class SPop(Pop):
     """The input's own items by their clicks in it, then the most clicked."""
+
+    Config = ModelConfig
+    candidate_floor = 1.0
 
     def scorer(self, domain: int) -> Scorer:
         popular = popularity(self.catalogues[0])

@@ -43,6 +43,7 @@ class Stan(CountingModel):
 
     Config = StanConfig
     config: StanConfig
+    candidate_floor = 0.0
     # Sessions by items in CSR form, newest first. An entry is the item's last position, from 1.
     bounds: Tensor
     item: Tensor

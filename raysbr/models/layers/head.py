@@ -77,7 +77,9 @@ class Head(nn.Module):
     def session(self, encoded: Tensor, clicks: Clicks) -> Tensor:
         """The vector that scores the items, from the encoder's."""
         encoded = self.probe(encoded)
-        return encoded if self.skip is None else self.skip(encoded, self.embed(clicks.item), clicks)
+        return (
+            encoded if self.skip is None else self.skip(encoded, self.look_up(clicks.item), clicks)
+        )
 
     def query(self, vectors: Tensor) -> Tensor:
         """What is multiplied with item vectors to give logits."""

@@ -1,0 +1,92 @@
+"""A sweep's winner, beside its defaults and the simple baselines."""
+
+from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner
+from raysbr.data.dataset import Period, describe_periods
+from raysbr.metrics import metric_label
+from raysbr.record.experiment import Experiment, model_folder
+from raysbr.record.schema import Trial
+from raysbr.training.diagnosis import is_still_rising, training_notes
+
+BASELINE_NAMES = {"pop": "POP", "itemknn": "Item-KNN", "stan": "STAN"}
+
+
+def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
+    manifest, notes = experiment.manifest, result["notes"]
+    search, objective = manifest.searches[0], manifest.objective
+    tried, winner = experiment.search_trials(search.id), experiment.winner(search.id)
+    scored = bool(tried and tried[0].epochs and not tried[0].error)
+    result["best"] = _best(experiment, winner) if winner else None
+    result["defaults"] = {"validation": tried[0].best(objective) if scored else None}
+    result["baselines"] = {each.model: _scores(experiment, each.id) for each in manifest.baselines}
+    if winner:
+        notes += _behind_a_baseline(_scores(experiment, search.id), result["baselines"], objective)
+        notes += training_notes("The winner", winner.curve(objective), winner.health)
+    baselines = {each.id: BASELINE_NAMES[each.model] for each in manifest.baselines}
+    for trial in experiment.trials.values():
+        if trial.error and trial.search in baselines:
+            notes.append(f"The baseline {baselines[trial.search]} failed: {trial.error}")
+    if manifest.origin:
+        warm = sum(trial.searched in search.starts for trial in tried[1:])
+        notes.append(
+            f"The search tried {warm} of the best trials of {manifest.origin}, after the defaults."
+            if warm
+            else f"No trial started from {manifest.origin}: its best trials add nothing to the "
+            "defaults in this space, or the budget ended first."
+        )
+
+
+def _scores(experiment: Experiment, search: str) -> Scores:
+    winner, refits = experiment.winner(search), experiment.tested_refits(search)
+    validation = winner.best(experiment.manifest.objective) if winner else None
+    return {"validation": validation, "test": refits[0].test if refits else None}
+
+
+def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
+    objective = experiment.manifest.objective
+    refits = {
+        "delivered": experiment.saved_refit(winner=winner),
+        "tested": experiment.saved_refit(tested=True, winner=winner),
+    }
+    folders = {key: str(model_folder(experiment.folder, t)) for key, t in refits.items() if t}
+    return {
+        "trial": winner.id,
+        "params": winner.params,
+        "epoch": winner.best_epoch(objective),
+        "still_rising": is_still_rising(winner.curve(objective)),
+        "validation": winner.best(objective),
+        "test": _scores(experiment, winner.search)["test"],
+        "model": folders.get("delivered"),
+        "tested_model": folders.get("tested"),
+        "fitted_on": {key: _seen(experiment, t) for key, t in refits.items() if t},
+    }
+
+
+def _seen(experiment: Experiment, refit: Trial) -> str:
+    periods = experiment.manifest.data.summary["periods"]
+    seen = [periods[Period(each).name.lower()] for each in refit.fold.fitted]
+    end = max((period["end"] for period in seen if period["end"]), default=None)
+    text = f"{describe_periods(refit.fold.fitted)}, {sum(p['events'] for p in seen):,} events"
+    return f"{text}, until {end}" if end else text
+
+
+def _behind_a_baseline(winner: Scores, baselines: dict[str, Scores], objective: str) -> list[str]:
+    """One sentence, on the first of these figures in which a baseline leads."""
+    for period, ours, theirs in (
+        ("the test set", winner["test"], {name: each["test"] for name, each in baselines.items()}),
+        (
+            "validation",
+            winner["validation"],
+            {name: each["validation"] for name, each in baselines.items()},
+        ),
+    ):
+        for metric in (objective, "recall_at_20"):
+            value, name = max(
+                ((each[metric], n) for n, each in theirs.items() if each), default=(0, "")
+            )
+            if ours and name and value > ours[metric]:
+                return [
+                    f"The winner is behind untuned {BASELINE_NAMES[name]} on {period}: its "
+                    f"{metric_label(metric)} is {100 * ours[metric]:.2f}, "
+                    f"against {100 * value:.2f}."
+                ]
+    return []

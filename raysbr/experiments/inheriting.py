@@ -1,0 +1,45 @@
+"""What a command takes over from a stored experiment: by `--from`, or by continuing it."""
+
+from raysbr.data.options import DataOptions
+from raysbr.data.prepare import inspect_data
+from raysbr.errors import InputError
+from raysbr.record.folder import local_folder
+from raysbr.record.schema import Manifest
+
+_RULE_KEYS = ("unknown_targets", "filters_held_out")
+
+
+def inherited_data(given: DataOptions, origin: Manifest, has_frames: bool, out: str) -> DataOptions:
+    """The origin's data and reading, except for the flags that are given."""
+    options = dict(origin.data.options)
+    if has_frames:
+        options["data"] = ()
+    elif not given.data:
+        _check_unchanged(origin, out)
+    if origin.first_format == 1:  # Its rule was that release's default, and not a choice.
+        options = {key: value for key, value in options.items() if key not in _RULE_KEYS}
+    return given.over(options)
+
+
+def under_stored_rule(given: DataOptions, stored: Manifest) -> DataOptions:
+    """An experiment continues under the rule for unknown targets that it began with."""
+    rule = {key: stored.data.options[key] for key in _RULE_KEYS if stored.data.options.get(key)}
+    return given.over(rule) if rule else given
+
+
+def _check_unchanged(origin: Manifest, out: str) -> None:
+    options, where = DataOptions.parse(origin.data.options, origin.name), f"--from {origin.name}"
+    if origin.data.simulated:
+        return
+    if any(source["format"] == "DataFrame" for source in origin.data.summary["sources"]):
+        raise InputError(f"{where}: it ran on a DataFrame, so give the data again")
+    try:
+        found = inspect_data(options, local_folder(out) / "cache").fingerprint
+    except InputError as error:
+        raise InputError(f"{where}: its data cannot be read ({error}). Give --data") from None
+    if found != origin.data.fingerprint:
+        files = " and ".join(options.data + options.test_data)
+        raise InputError(
+            f"{where}: {files} no longer holds the events that it ran on. "
+            "To use the data as it is now, give it as --data"
+        )

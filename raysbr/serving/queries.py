@@ -1,0 +1,64 @@
+"""One request for recommendations, with ids that mean what they mean in a log."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from raysbr.data.reading.cleaning import PADDING
+from raysbr.settings import Settings
+
+
+def _as_text(item: Any) -> str:
+    if isinstance(item, str):
+        return item.strip(PADDING)
+    if isinstance(item, float | np.floating):
+        if not (abs(float(item)) < 2.0 ** (np.finfo(type(item)).nmant + 1) and item == int(item)):
+            raise ValueError(f"{item} is a float that may have lost digits. Give ids as text")
+    elif isinstance(item, bool) or not isinstance(item, int | np.integer):
+        raise ValueError(f"{item!r:.60} is not an id. Give text or a whole number")
+    return str(int(item))
+
+
+def _as_ids(items: Any) -> list[str]:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise ValueError(f"give a list of ids, not {items!r:.60}")
+    # A Series would hand out its values as Python's floats, and so hide how few digits they have.
+    return [_as_text(item) for item in (np.asarray(items) if hasattr(items, "dtype") else items)]
+
+
+Ids = Annotated[list[str], BeforeValidator(_as_ids)]
+Seconds = Annotated[float, Field(gt=-1e11, lt=1e11)]  # milliseconds since 1970 are larger
+
+
+class Stock(Settings):
+    """The items that a list may hold."""
+
+    only: Ids | None = None
+    exclude: Ids = Field(default_factory=list)
+
+
+class Query(Stock):
+    """Clicks, oldest first. `other_items` are those in the model's other domain."""
+
+    items: Ids
+    times: list[Seconds] | None = None
+    domain: str | None = None
+    other_items: Ids = Field(default_factory=list)
+    other_times: list[Seconds] | None = None
+
+    def side(self, own: bool) -> tuple[list[str], list[float] | None]:
+        if own:
+            return self.items, self.times
+        return self.other_items, self.other_times if self.other_items else []
+
+    @model_validator(mode="after")
+    def _times_fit(self) -> Self:
+        sides = {"": (self.items, self.times), "other ": (self.other_items, self.other_times)}
+        for side, (items, times) in sides.items():
+            if times is not None and len(times) != len(items):
+                raise ValueError(f"there are {len(items)} {side}items and {len(times)} {side}times")
+            if times is not None and times != sorted(times):
+                raise ValueError(f"{side}times must not decrease: give the oldest click first")
+        return self

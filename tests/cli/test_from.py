@@ -1,0 +1,72 @@
+"""`--from SWEEP` inherits that sweep's flags, and a given flag changes only itself."""
+
+import json
+import shutil
+
+import pytest
+
+import raysbr
+from devtools.processes import ROOT
+from raysbr.data.options import DataOptions
+from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
+
+FIRST = "--data log.csv --item-column sku_no --test-share 0.2 --set dim=4 --epochs 1"
+
+
+@pytest.fixture
+def sweep(cli, without_ray, tmp_path):
+    def sweep(words, name="next", code=0):
+        command = f"sweep stamp --name {name} --out {tmp_path}/runs --json {words}"
+        ended, stdout, stderr = cli(*command.split())
+        assert ended == code, stderr
+        return (
+            stderr
+            if code
+            else (
+                json.loads(stdout),
+                raysbr.load_result(name, tmp_path / "runs").experiment.manifest,
+            )
+        )
+
+    log = simulate(Shop(sessions=60, items=20)).rename(columns={"item_id": "sku_no"})
+    log.to_csv("log.csv", index=False)
+    sweep(f"{FIRST} --objective recall_at_10 --trials 2", "first")
+    return sweep
+
+
+def test_a_given_flag_changes_only_itself(sweep, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "runs")
+    result, manifest = sweep("--from first --trials 2 --min-prefix 2 --test-days 5 --set dropout=0")
+    assert (result["simulated"], result["objective"]) == (False, "recall_at_10")
+    assert DataOptions(**manifest.data.options) == DataOptions(
+        data=(str(tmp_path / "log.csv"),), item_column="sku_no", min_prefix=2, test_days=5
+    )
+    space = manifest.spaces["stamp"]
+    assert [space.defaults[key] for key in ("dim", "epochs", "dropout")] == [4, 1, 0]
+    assert not {"dim", "dropout"} & space.search.keys()
+    assert any("tried 1 of the best trials" in note for note in result["notes"])
+
+
+def test_a_changed_or_missing_file_is_noticed(sweep, tmp_path):
+    lines = (tmp_path / "log.csv").read_text().splitlines()
+    (tmp_path / "log.csv").write_text("\n".join(lines[:-1]))
+    assert "no longer holds" in sweep("--from first --min-prefix 2", code=2)
+    result, _ = sweep("--from first --data log.csv --trials 1")
+    assert any("No trial started from first" in note for note in result["notes"])
+    (tmp_path / "log.csv").unlink()
+    assert "cannot be read" in sweep("--from first", "third", code=2)
+
+
+def test_from_a_sweep_in_format_1(cli, without_ray, tmp_path):
+    shutil.copytree(ROOT / "tests/stored/format-1/half-done", tmp_path, dirs_exist_ok=True)
+    commands = json.loads((tmp_path / "expected.json").read_text())
+    assert (
+        cli(*commands["half-plugin"]["command"].split(), "--name", "half-plugin", "--out", ".")[0]
+        == 0
+    )
+    words = "sweep sasrec.py:SasRec --from half-plugin --trials 1 --out . --json"
+    best = json.loads(cli(*words.split())[1])["best"]
+    assert [best["params"][key] for key in ("dim", "max_length", "epochs")] == [8, 4, 3]
+    assert best["params"]["input_skip"], "a new sweep has today's defaults"
+    assert best["test"]["known_share"] < 1, "and today's rule for unknown targets"
