@@ -58,23 +58,19 @@ def family(process):
 
 
 def kill_driver(driver):
-    """SIGKILL for the driver alone. Its workers must die with it; Ray's agents take a minute."""
+    """SIGKILL for the driver alone. Every process that it started must end soon after."""
     processes = family(driver)
-    agents = []
-    for each in processes:
-        with suppress(psutil.NoSuchProcess):
-            agents += [each] * ("agent" in " ".join(each.cmdline()[:3]).lower())
     driver.kill()
     driver.wait()
+    wait_until_ended(processes)
 
+
+def wait_until_ended(processes):
     def lives(process):
         with suppress(psutil.NoSuchProcess):
             return process.status() != psutil.STATUS_ZOMBIE
 
-    wait_for(lambda: not any(lives(each) for each in processes if each not in agents), 90)
-    for agent in agents:
-        with suppress(psutil.NoSuchProcess):
-            agent.kill()
+    wait_for(lambda: not any(map(lives, processes)), 20)
 
 
 def wait_for(condition, seconds=180):

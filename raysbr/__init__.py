@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from raysbr.versions import __version__ as __version__
+
 if TYPE_CHECKING:
     from raysbr.api import (
         Result,
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     )
     from raysbr.serving.loading import load_recommender
 
-__version__ = "0.1.0"
 __all__ = [
     "Result",
     "evaluate_model",

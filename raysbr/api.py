@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike, environ, fspath
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data
 from raysbr.data.summary import DataSummary
+from raysbr.errors import InputError
 from raysbr.experiments.evaluating import LogScore, score_models
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions
@@ -18,13 +19,14 @@ from raysbr.experiments.refitting import RefitResult, refit
 from raysbr.experiments.requests import Request
 from raysbr.experiments.result import Result
 from raysbr.experiments.space_choice import SpaceChoice
-from raysbr.experiments.train_once import TrainResult, train_once
-from raysbr.metrics import DEFAULT_OBJECTIVE
+from raysbr.experiments.train_once import TrainResult, train_choice
 from raysbr.models.registry import resolve
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
+from raysbr.redaction import redact_value
 from raysbr.serving.loading import load_recommender
 from raysbr.serving.recommender import Recommender
+from raysbr.training.devices import Placement, pick_device
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 # Two sources are two domains, and None is the simulated shop.
@@ -32,17 +34,20 @@ Data: TypeAlias = Source | Sequence[Source] | None
 Values = Mapping[str, Any] | None
 
 
-class Options(TypedDict, total=False):
+class TrainOptions(TypedDict, total=False):
     """The commands' shared flags. `data_options` and `settings` hold the data flags and `--set`."""
 
     test_data: Data
     data_options: Values
     settings: Values
     epochs: int
-    name: str
     out: str | PathLike[str]
     seed: int
     objective: str
+
+
+class Options(TrainOptions, total=False):
+    name: str
     tracking_uri: str
     address: str
     workers: int
@@ -75,6 +80,7 @@ def run_ablation(
     *,
     studies: Sequence[str] = (),
     seeds: int = 5,
+    margin: float | None = None,
     from_sweep: str | None = None,
     tune: int = 0,
     space: str | PathLike[str] | None = None,
@@ -82,11 +88,17 @@ def run_ablation(
     **options: Unpack[Options],
 ) -> Result:
     """Run the studies that a model's space declares."""
-    own = {"studies": studies, "seeds": seeds, "from_sweep": from_sweep, "tune": tune}
+    own = {
+        "studies": studies,
+        "seeds": seeds,
+        "margin": margin,
+        "from_sweep": from_sweep,
+        "tune": tune,
+    }
     request = _request(
         "run_ablation", model, data, own | {"space": space, "preset": preset}, options
     )
-    return request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune)
+    return request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune, margin)
 
 
 def run_comparison(
@@ -95,14 +107,15 @@ def run_comparison(
     *,
     trials: int = 10,
     seeds: int = 5,
+    margin: float | None = None,
     spaces: Mapping[str, str | PathLike[str]] | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Tune each model on one budget, then test the winners against the first."""
-    own = {"trials": trials, "seeds": seeds, "spaces": spaces}
+    own = {"trials": trials, "seeds": seeds, "margin": margin, "spaces": spaces}
     request = _request("run_comparison", models, data, own, options)
     files = {model: Path(file) for model, file in (spaces or {}).items()}
-    return request.compare(models, files, trials, seeds)
+    return request.compare(models, files, trials, seeds, margin)
 
 
 def train_model(
@@ -110,14 +123,22 @@ def train_model(
     data: Data = None,
     *,
     final: bool = False,
+    space: str | PathLike[str] | None = None,
     preset: str | None = None,
-    **options: Unpack[Options],
+    device: Literal["auto", "cpu", "cuda"] = "cpu",
+    **options: Unpack[TrainOptions],
 ) -> TrainResult:
-    """One config in this process, on the CPU and without Ray."""
+    """One config in this process, without Ray."""
+    for key in sorted(options.keys() - TrainOptions.__annotations__.keys()):
+        raise InputError(
+            f"train_model runs in this process and stores nothing, so it takes no {key!r}"
+            + ". For a GPU, give device='cuda'" * ("gpu" in key)
+        )
     it, model = _request("train_model", model, data, {}, options), resolve(model)
-    choice = SpaceChoice.read(model, None, preset, it.settings, it.epochs)
+    choice = SpaceChoice.read(model, _path(space), preset, it.settings, it.epochs)
+    placement = Placement(pick_device(device))
     dataset, _ = load_data([model], it.data, it.run.out, it.frames, it.test_frames)
-    return train_once(model, choice.config_on(dataset), dataset, final, it.run.seed)
+    return train_choice(choice, dataset, final, it.run, placement)
 
 
 def inspect_log(
@@ -133,7 +154,7 @@ def evaluate_model(
     data: Data,
     *,
     data_options: Values = None,
-    objective: str = DEFAULT_OBJECTIVE,
+    objective: str | None = None,
     fresh_reading: bool = False,
 ) -> LogScore:
     """Score a stored model on a newer log, or several by name, with verdicts against the first."""
@@ -179,12 +200,17 @@ def _sources(
         frames.append([each for each in sources if isinstance(each, pd.DataFrame)])
         if paths := [fspath(each) for each in sources if not isinstance(each, pd.DataFrame)]:
             values[key] = paths
+    if "shop" in values and (frames[0] or values.get("data")):
+        raise InputError("data_options: shop sets up the simulated shop, which the data replaces")
     return DataOptions.parse(values, "data_options"), frames[0], frames[1]
 
 
-def _request(call: str, model: Any, data: Data, own: dict[str, Any], options: Options) -> Request:
+def _request(
+    call: str, model: Any, data: Data, own: dict[str, Any], options: TrainOptions
+) -> Request:
     given: dict[str, Any] = dict(options)
     shown = {key: value for key, value in (own | given).items() if key != "test_data" and value}
+    shown = {k: redact_value(v) if isinstance(v, str) else v for k, v in shown.items()}
     arguments = "".join(f", {key}={value!r}" for key, value in shown.items())
     sources, frames, test_frames = _sources(
         data, given.pop("test_data", None), given.pop("data_options", None)

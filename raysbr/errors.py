@@ -5,6 +5,10 @@ class InputError(ValueError):
     """The user's files or settings cannot be used. Exit status 2."""
 
 
+class DamagedError(InputError):
+    """A stored file is missing or cannot be read."""
+
+
 class RunError(RuntimeError):
     """The input was accepted, but the work gave no result. Exit status 1."""
 

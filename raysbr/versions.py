@@ -1,11 +1,13 @@
 """Versions of the packages that decide a result."""
 
 import platform
-from importlib import metadata
 
-PACKAGES = ("raysbr", "torch", "numpy", "pandas", "pyarrow", "ray", "optuna", "mlflow")
+__version__ = "0.2.0.dev0"
+PACKAGES = ("torch", "numpy", "pandas", "pyarrow", "ray", "optuna", "mlflow")
 
 
 def package_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+    from importlib import metadata  # Not at the top, so that `--help` starts at once.
+
+    versions = {"python": platform.python_version(), "raysbr": __version__}
     return versions | {package: metadata.version(package) for package in PACKAGES}

@@ -44,8 +44,13 @@ def assert_ends_as_under_the_release(name, cli, folder):
     assert "running" in {trial.status for trial in before.values()}
     code, _, stderr = cli(*HALF_DONE[name]["command"].split(), "--name", name, "--out", folder)
     assert code == 0, stderr
-    trials, expected = raysbr.load_result(name, folder).experiment.trials, HALF_DONE[name]["trials"]
+    result, expected = raysbr.load_result(name, folder), HALF_DONE[name]["trials"]
+    kept, suffix = result.experiment.trials, result.experiment.manifest.id_suffix
+    trials = {key.replace(suffix, ""): trial for key, trial in kept.items() if suffix in key}
     assert {key for key in trials if not re.search("baseline|delivered", key)} == expected.keys()
+    if result.result["kind"] == "ablation":
+        assert {trial.version for trial in trials.values()} == {raysbr.__version__}
+        assert all(row["interval"] for row in result.result["rows"])
     assert "--unknown-targets drop" in stderr
     for key, each in expected.items():
         trial = trials[key]
@@ -53,7 +58,8 @@ def assert_ends_as_under_the_release(name, cli, folder):
         assert (trial.test and trial.test["mrr_at_20"]) == pytest.approx(each["test"], abs=2e-3)
         assert (trial.test or trial.epochs[0].validation)["cases"] == each["cases"]
     for key, trial in before.items():
-        assert trials[key].epochs[: len(trial.epochs)] == trial.epochs
+        assert kept[key].epochs[: len(trial.epochs)] == trial.epochs
+        assert kept[key].version.startswith("0.1.0")
 
 
 @pytest.mark.parametrize("name", HALF_DONE)

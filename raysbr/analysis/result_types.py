@@ -15,6 +15,7 @@ class Contrast(TypedDict, total=False):
     delta: float | None
     interval: list[float] | None
     detectable: float | None
+    seeds_needed: int | None  # by a fresh study, if this row is inconclusive
     verdict: Verdict
     note: str | None
 
@@ -75,8 +76,10 @@ class ExperimentResult(TypedDict):
     trials: int
     outcomes: dict[str, int]
     test_scorings: int
+    trials_by_version: dict[str, int]
 
     best: NotRequired[SweepWinner | None]  # of a sweep
+    importance: NotRequired[dict[str, float]]  # only the keys that can be told from chance
     defaults: NotRequired[Scores]
     baselines: NotRequired[dict[str, Scores]]
     rows: NotRequired[list[StudyRow]]  # of an ablation or a comparison

@@ -12,6 +12,7 @@ SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
 
 
 def summarise(experiment: Experiment, studies: Collection[str] | None = None) -> ExperimentResult:
+    experiment.require_whole()
     manifest, tried = experiment.manifest, experiment.search_trials()
     result: ExperimentResult = {
         "name": manifest.name,
@@ -20,10 +21,11 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
         "simulated": manifest.data.simulated,
         "fingerprint": manifest.data.fingerprint,
         "leaks": manifest.data.options["leaks"],
-        "notes": list(manifest.notes),
+        "notes": manifest.notes + experiment.restored,
         "objective": manifest.objective,
         "trials": len(tried),
         "outcomes": dict(Counter(trial.status for trial in tried)),
+        "trials_by_version": dict(Counter(trial.version for trial in tried)),
         "test_scorings": _test_scorings(experiment),
     }
     chosen = [study for study in manifest.studies if studies is None or study.name in studies]
@@ -39,6 +41,14 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
     if manifest.kind == "comparison":
         result["winners"] = _winners(experiment)
         result["notes"] += _baseline_notes(result)
+    if len(result["trials_by_version"]) > 1:
+        counts = ", ".join(f"{n} by {v}" for v, n in result["trials_by_version"].items())
+        result["notes"].append(f"Several releases of raysbr trained its trials: {counts}.")
+    if extended := [study.name for study in chosen if study.extended]:
+        result["notes"].append(
+            f"Extended after the verdicts were shown: {', '.join(extended)}. A second look raises "
+            "the chance of a false verdict above 5%, so confirm them with a fresh --seed."
+        )
     if result["test_scorings"] > 1:
         result["notes"].append(
             f"The test set has been scored {result['test_scorings']} times, once for each winner."

@@ -9,11 +9,11 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from raysbr.analysis.figures import BLUE, GREY, ORANGE, RED, Plot, log_axis, new_axes
+from raysbr.analysis.importance import importances
 from raysbr.analysis.tables import setting
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import SearchPlan, Trial
-from raysbr.search.proposals import importances
 from raysbr.spaces.space import Dimension
 
 MOST_LINES = 200
@@ -60,11 +60,20 @@ class SearchPlots:
         return self._plot("history", "search history", "Trial 0 is the defaults.", figure)
 
     def _importance(self) -> Iterator[Plot]:
-        if shares := importances(self.plan.space, self.scored, self.objective):
-            figure, axes = new_axes("Share of importance")
-            axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=BLUE)
-            caption = f"Optuna's PED-ANOVA on {len(self.scored)} trials. With few, it is a hint."
-            yield self._plot("importance", "parameter importance", caption, figure)
+        if not (search := self.plan.space.search):
+            return
+        shares = importances(self.plan.space, self.trials, self.objective)
+        keys = [*shares, *(key for key in search if key not in shares)]
+        figure, axes = new_axes("Share of the variance in the trials' ranks")
+        axes.barh(keys, [shares.get(key, 0) for key in keys], color=BLUE)
+        for place in range(len(shares), len(keys)):
+            axes.text(0.01, place, "cannot tell", color=GREY, va="center")
+        axes.set(xlim=(0, 1), ylim=(len(keys) - 0.5, -0.5))
+        caption = (
+            f"From {len(self.scored)} trials. A key has a bar if it explains more than the best "
+            "key does on shuffled scores."
+        )
+        yield self._plot("importance", "parameter importance", caption, figure)
 
     def _parallel(self) -> Iterator[Plot]:
         search, trials = self.plan.space.search, self.scored[:MOST_LINES]

@@ -1,27 +1,86 @@
 """Paired differences, with intervals that cover both the seeds and the test sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import nctdtrinc, stdtrit
+from scipy.optimize import brentq
+from scipy.special import chdtri, ndtr, stdtrit
+
+from raysbr.record.schema import MOST_SEEDS
 
 ERROR_RATE = 0.05
 POWER = 0.8
-Verdict = Literal["better", "worse", "inconclusive", "not applicable"]
+Verdict = Literal["better", "worse", "equivalent", "inconclusive", "not applicable"]
+_QUANTILES = (np.arange(40) + 0.5) / 40
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The variances behind a mean difference."""
+
+    seeds: int
+    groups: int
+    comparisons: int
+    of_a_seed: float
+    of_cases: float  # what no number of seeds removes
+    of_a_seed_on_cases: float
+
+    def reach(self, seed_variance_ratio: float | NDArray[np.float64] = 1.0) -> NDArray[np.float64]:
+        """Half an interval's width. Each term has its own t quantile (Banerjee, 1961).
+
+        Pooled degrees of freedom would grow exactly when a few seeds happen to agree.
+        """
+        level = 1 - ERROR_RATE / self.comparisons / 2
+        t_cases, t_seeds = stdtrit([self.groups - 1, max(self.seeds - 1, 1)], level)
+        of_cases, of_seeds = self._terms()
+        return np.sqrt(t_cases**2 * of_cases + t_seeds**2 * of_seeds * seed_variance_ratio)
+
+    def power(self, effect: float) -> float:
+        """The chance of a verdict. A study's seeds may agree better or worse than these did."""
+        degrees = max(self.seeds - 1, 1)
+        reaches = self.reach(chdtri(degrees, _QUANTILES) / degrees)
+        return float(ndtr((effect - reaches) / max(sum(self._terms()) ** 0.5, 1e-15)).mean())
+
+    def _terms(self) -> tuple[float, float]:
+        return self.of_cases + self.of_a_seed_on_cases / self.seeds, self.of_a_seed / self.seeds
 
 
 @dataclass(frozen=True)
 class Difference:
     delta: float
-    interval: tuple[float, float]
-    detectable: float  # the true effect that would get a verdict four times in five
+    noise: Noise
+    margin: float | None = None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        reach = float(self.noise.reach())
+        return self.delta - reach, self.delta + reach
 
     @property
     def verdict(self) -> Verdict:
         low, high = self.interval
+        if self.margin is not None and -self.margin < low and high < self.margin:
+            return "equivalent"
         return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
+
+    @property
+    def detectable(self) -> float:
+        """The true effect that would get a verdict four times in five."""
+        if (reach := float(self.noise.reach())) < 1e-14:
+            return 0.0
+        return float(brentq(lambda effect: self.noise.power(effect) - POWER, 0, 10 * reach))
+
+    @property
+    def seeds_needed(self) -> int | None:
+        """For a verdict in four of five fresh studies, if the true effect is `delta`.
+
+        None if no number that a study may have is enough, so that only more test data would help.
+        """
+        gap = max(abs(self.delta), (self.margin or 0) - abs(self.delta))
+        counts = range(2, MOST_SEEDS + 1)
+        return next((n for n in counts if replace(self.noise, seeds=n).power(gap) >= POWER), None)
 
 
 def case_weights(domain: NDArray[np.integer]) -> NDArray[np.float64]:
@@ -35,31 +94,27 @@ def paired_difference(
     group: NDArray[np.integer],
     domain: NDArray[np.integer],
     comparisons: int = 1,
+    margin: float | None = None,
 ) -> Difference | None:
     """From variant minus base for each seed (rows) and case (columns). None with only one group.
 
     The variance is that of the seeds' mean, plus the cluster-robust variance of the cases, with a
     group as the cluster. Noise that belongs to one seed and one case is in both terms, which errs
-    on the wide side. Degrees of freedom follow Satterthwaite, and the level Bonferroni. One row
-    stands for a model with no randomness.
+    on the wide side. The level follows Bonferroni. One row stands for a model with no randomness.
     """
     seeds, weight = len(differences), case_weights(domain)
-    by_seed, by_case = differences @ weight, differences.mean(axis=0)
-    domain_means = np.bincount(domain, by_case) / np.maximum(np.bincount(domain), 1)
     _, cluster = np.unique(group, return_inverse=True)
-    influence = np.bincount(cluster, weight * (by_case - domain_means[domain]))
-    groups = len(influence)
+    groups, sizes = int(cluster.max()) + 1, np.maximum(np.bincount(domain), 1)
     if groups < 2:
         return None
-    parts = [(float(influence @ influence) * groups / (groups - 1), groups - 1)]
+    centred = (row - (np.bincount(domain, row) / sizes)[domain] for row in differences)
+    influence = np.stack([np.bincount(cluster, weight * row) for row in centred])
+    influence *= (groups / (groups - 1)) ** 0.5
+    by_seed, of_mean = differences @ weight, float(np.square(influence.mean(0)).sum())
+    of_a_seed = on_cases = 0.0
     if seeds > 1:
-        parts.append((float(by_seed.var(ddof=1)) / seeds, seeds - 1))
-
-    delta, variance = float(by_seed.mean()), sum(part for part, _ in parts)
-    if variance < 1e-30:
-        return Difference(delta, (delta, delta), 0.0)
-    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-    critical = float(stdtrit(freedom, 1 - ERROR_RATE / comparisons / 2))
-    error = variance**0.5
-    detectable = float(nctdtrinc(freedom, 1 - POWER, critical)) * error
-    return Difference(delta, (delta - critical * error, delta + critical * error), detectable)
+        of_a_seed = float(by_seed.var(ddof=1))
+        on_cases = min(float(influence.var(0, ddof=1).sum()), of_mean * seeds)
+    of_cases = max(of_mean - on_cases / seeds, 0)
+    noise = Noise(seeds, groups, comparisons, of_a_seed, of_cases, on_cases)
+    return Difference(float(by_seed.mean()), noise, margin)

@@ -11,7 +11,10 @@ from raysbr.training.diagnosis import collapse, is_still_rising
 
 
 def refits_of(experiment: Experiment, variant: Variant) -> list[Trial]:
-    refits = [refit for search in variant.searches for refit in experiment.tested_refits(search)]
+    seeds = {search.id: search.test_seeds for search in experiment.manifest.searches}
+    refits = [
+        r for s in variant.searches for r in experiment.tested_refits(s) if r.seed in seeds[s]
+    ]
     return sorted(refits, key=lambda refit: refit.seed)
 
 
@@ -61,9 +64,9 @@ def study_rows(experiment: Experiment, study: Study) -> list[StudyRow]:
     for variant in study.variants:
         row = describe_variant(experiment, study, variant)
         row |= {"base": study.base.name, "base_mean": None, "delta": None, "interval": None}
-        row |= {"detectable": None, "verdict": "inconclusive", "note": None}
+        row |= {"detectable": None, "seeds_needed": None, "verdict": "inconclusive", "note": None}
         if variant.applicable:
-            row |= _against_base(experiment, variant, study.base, comparisons)
+            row |= _against_base(experiment, variant, study, comparisons)
         else:
             row |= {"verdict": "not applicable", "note": "the same as the base on this data"}
         rows.append(row)
@@ -91,13 +94,17 @@ def curve_rows(experiment: Experiment, study: Study) -> list[CurvePoint]:
 
 
 def _against_base(
-    experiment: Experiment, variant: Variant, base: Variant, comparisons: int
+    experiment: Experiment, variant: Variant, study: Study, comparisons: int
 ) -> Contrast:
+    base = study.base
+    assert base is not None
     ours, theirs = ({t.seed: t for t in refits_of(experiment, each)} for each in (variant, base))
     if not ours or not theirs:
         lacking = base if ours else variant
         failed = any(t.error for t in experiment.trials.values() if t.search in lacking.searches)
         return {"note": f"{lacking.name} has {'failed' if failed else 'not finished'}"}
+    if unfair := _unfair(experiment, variant, base):
+        return {"note": unfair}
     seeds = sorted(ours.keys() | theirs.keys())
     # A model with no randomness runs once, and that run stands for every seed.
     for runs, each in ((ours, variant), (theirs, base)):
@@ -124,14 +131,36 @@ def _against_base(
         notes.append(f"on {experiment.manifest.data.domains[domain[0]]} alone")
     if len(paired) < len(seeds):
         notes.append(f"{len(seeds) - len(paired)} of {len(seeds)} seeds have no result")
+    if study.extended:
+        notes.append("extended after its verdicts were shown")
+    margin = None if study.margin is None else study.margin / 100
     if len(paired) < 2 and not (variant.deterministic and base.deterministic):
         notes.append("one seed cannot show seed variance")
-    elif difference := paired_difference(values - base_values, group, domain, comparisons):
+    elif difference := paired_difference(values - base_values, group, domain, comparisons, margin):
         row |= {"interval": list(difference.interval), "verdict": difference.verdict}
         row["detectable"] = difference.detectable
+        if difference.verdict == "inconclusive":
+            has_seeds = not (variant.deterministic and base.deterministic)
+            row["seeds_needed"] = needed = difference.seeds_needed if has_seeds else None
+            notes.append(
+                f"a fresh study needs about {needed} seeds"
+                if needed
+                else "only more test data would help"
+            )
     else:
         notes.append("the test set is one session")
     return row | {"note": "; ".join(notes) or None}
+
+
+def _unfair(experiment: Experiment, variant: Variant, base: Variant) -> str | None:
+    """Why two variants' results cannot be compared, if they cannot."""
+    plans = [s for s in experiment.manifest.searches if s.id in variant.searches + base.searches]
+    tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
+    budgets = {sum(t.status != "running" for t in tried[p.id]) for p in plans if p.space.search}
+    if len(budgets) > 1:
+        return f"they have had different budgets: {' and '.join(map(str, sorted(budgets)))} trials"
+    versions = {t.version for t in experiment.trials.values() if t.search in tried}
+    return f"they mix raysbr {' and '.join(sorted(versions))}" if len(versions) > 1 else None
 
 
 def _mean_and_spread(values: list[float]) -> tuple[float | None, float | None]:

@@ -12,7 +12,7 @@ from raysbr.analysis.tables import setting
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 
-VERDICT_COLOURS = {"better": GREEN, "worse": RED}
+VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 
 
 def study_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Plot]:

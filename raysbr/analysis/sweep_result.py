@@ -1,5 +1,6 @@
 """A sweep's winner, beside its defaults and the simple baselines."""
 
+from raysbr.analysis.importance import importances
 from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner
 from raysbr.data.dataset import Period, describe_periods
 from raysbr.metrics import metric_label
@@ -17,6 +18,7 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     scored = bool(tried and tried[0].epochs and not tried[0].error)
     result["best"] = _best(experiment, winner) if winner else None
     result["defaults"] = {"validation": tried[0].best(objective) if scored else None}
+    result["importance"] = importances(search.space, tried, objective)
     result["baselines"] = {each.model: _scores(experiment, each.id) for each in manifest.baselines}
     if winner:
         notes += _behind_a_baseline(_scores(experiment, search.id), result["baselines"], objective)

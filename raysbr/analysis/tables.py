@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner
+from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner, Winner
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, metric_label
 from raysbr.record.experiment import Experiment, ranked
 
 HEADLINE = ("recall_at_20", "mrr_at_20", "ndcg_at_20")
+ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend")
 
 
 class Number(str):
@@ -94,6 +95,7 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     labels = {plan.id: plan.label for plan in manifest.searches}
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
     labelled = manifest.kind == "ablation"
+    has_versions = len({trial.version for trial in trials}) > 1
     rows = []
     for trial in trials[:limit]:
         scored = bool(trial.epochs) and trial.status != "failed"
@@ -102,7 +104,7 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
         rows.append(
             [
                 labels.get(trial.search, trial.id) if labelled else trial.id,
-                trial.status,
+                f"{trial.status} ({trial.version})" if has_versions else trial.status,
                 *(percent(best.get(metric)) for metric in shown),
                 number(trial.best_epoch(manifest.objective) if scored else None),
                 *(
@@ -133,9 +135,13 @@ def study_tables(result: ExperimentResult) -> list[Table]:
             "study's first row. Intervals cover seeds and test sampling, and are corrected for the "
             "study's comparisons. Detectable is the effect that would be found 4 times in 5."
         )
+        if any(row["verdict"] == "equivalent" for row in result["rows"]):
+            caption += " Equivalent means that the interval lies inside the study's margin."
         title = "Ablations" if result["kind"] == "ablation" else "Comparison"
         expendable = ["s/epoch", metric_label(other), "Seeds", "SD", "Note", "Detectable"]
         tables.append(Table(title.lower(), title, columns, rows, caption, expendable))
+    if len(winners := result.get("winners", {})) > 1:
+        tables.append(_winners_table(winners))
     if result.get("curves"):
         rows = [
             [
@@ -150,6 +156,21 @@ def study_tables(result: ExperimentResult) -> list[Table]:
         columns = ["Setting", "Value", "Seeds", label, "SD"]
         tables.append(Table("curves", "Curves", columns, rows, "Validation, in percent."))
     return tables
+
+
+def _winners_table(winners: dict[str, Winner]) -> Table:
+    """A setting of the shared head can be worth more than the choice of encoder."""
+    configs = [winner["params"] for winner in winners.values()]
+    rows = []
+    for key in dict.fromkeys(key for config in configs for key in config):
+        values = [config[key] for config in configs if key in config]
+        if len(set(values)) > 1 or key in ALWAYS_SHOWN:
+            rows.append([key, *(setting(config.get(key)) for config in configs)])
+    caption = (
+        "Settings in which the winners differ, and the shared head's main ones. A model lacks "
+        "those that are blank."
+    )
+    return Table("winners", "The winners' settings", ["Setting", *winners], rows, caption)
 
 
 def _study_row(row: StudyRow, other_metric: str) -> list[str]:
@@ -176,7 +197,12 @@ def result_tables(
     """The tables that state the result, with at most `trials` rows of a sweep's leaderboard."""
     if result["kind"] != "sweep":
         return study_tables(result)
-    tables = [leaderboard(experiment, trials)]
+    board, shares = leaderboard(experiment, trials), result["importance"]
+    if experiment.manifest.searches[0].space.search:
+        told = "".join(f"{key} {share:.0%}, " for key, share in shares.items())
+        importance = f"{told}cannot tell for any {'other ' * bool(shares)}key"
+        board = replace(board, caption=f"{board.caption} Importance: {importance}.")
+    tables = [board]
     if best := result["best"]:
         tables.append(_sweep_scores(result, best))
     return tables

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from raysbr import __version__
 from raysbr.cli import experiments, local, records, serving
 from raysbr.errors import InputError, RunError, Stopped
-from raysbr.redaction import redact
+from raysbr.redaction import printable, redact
+from raysbr.versions import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
@@ -44,5 +44,5 @@ def main() -> None:
         print(stopped, file=sys.stderr)
         sys.exit(130)
     except (InputError, RunError) as error:
-        print(f"error: {redact(str(error))}", file=sys.stderr)
+        print(f"error: {printable(redact(str(error)))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

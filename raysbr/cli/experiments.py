@@ -14,6 +14,7 @@ from raysbr.cli.data_flags import data_options
 from raysbr.cli.flags import assignments, run_options, with_groups
 from raysbr.cli.output import command_line, console, print_json, print_notes, print_table
 from raysbr.data.options import DataOptions
+from raysbr.redaction import redact_value
 
 if TYPE_CHECKING:
     from raysbr.experiments.options import RunOptions
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 LEADERS = 10
 Seeds = Annotated[int, typer.Option(help="Runs of each variant or winner.")]
+Margin = Annotated[
+    float | None, typer.Option(metavar="POINTS", help="An interval inside it is `equivalent`.")
+]
 
 
 @with_groups(run=run_options, data=data_options)
@@ -65,6 +69,7 @@ def ablate(
         typer.Option(help="Repeatable. Default: all but curves and those on request."),
     ] = None,
     seeds: Seeds = 5,
+    margin: Margin = None,
     from_sweep: Annotated[
         str | None, typer.Option("--from", metavar="SWEEP", help="Take its winner as the base.")
     ] = None,
@@ -78,7 +83,7 @@ def ablate(
     """Run the studies that a model's space declares, with intervals and verdicts."""
 
     def start(request: "Request") -> "Result":
-        return request.ablate(model, space, preset, study or (), seeds, from_sweep, tune)
+        return request.ablate(model, space, preset, study or (), seeds, from_sweep, tune, margin)
 
     _run(start, run, data, settings, epochs, as_json)
 
@@ -90,6 +95,7 @@ def compare(
     data: DataOptions,
     trials: Annotated[int, typer.Option(help="For each model.")] = 10,
     seeds: Seeds = 5,
+    margin: Margin = None,
     epochs: flags.Epochs = None,
     space: Annotated[
         list[str] | None, typer.Option(metavar="MODEL=FILE", help="Replaces that model's space.")
@@ -99,7 +105,14 @@ def compare(
 ) -> None:
     """Tune each model on one budget and split, then test the winners side by side."""
     spaces = {model: Path(file) for model, file in assignments(space, "--space").items()}
-    _run(lambda it: it.compare(models, spaces, trials, seeds), run, data, settings, epochs, as_json)
+    _run(
+        lambda it: it.compare(models, spaces, trials, seeds, margin),
+        run,
+        data,
+        settings,
+        epochs,
+        as_json,
+    )
 
 
 def _run(
@@ -115,7 +128,7 @@ def _run(
     from raysbr.experiments.requests import Request
 
     progress = LiveProgress(console(stderr=True))
-    command = shlex.join(["raysbr", *sys.argv[1:]])
+    command = shlex.join(["raysbr", *map(redact_value, sys.argv[1:])])
     try:
         # Standard output is for the result, whatever Ray or a user's model prints.
         with redirect_stdout(sys.stderr):

@@ -47,6 +47,9 @@ Register = Annotated[
     typer.Option(metavar="NAME", help="Add the model to MLflow's registry, as a version."),
 ]
 METRICS = "recall, mrr or ndcg, _at_10 or _at_20."
+Objective = Annotated[
+    str | None, typer.Option(metavar="METRIC", help=f"{METRICS} Default: mrr_at_20.")
+]
 
 
 def _compute(text: str, **extra: Any) -> Any:
@@ -59,9 +62,7 @@ def run_options(
     ] = None,
     out: Out = "runs",
     seed: Seed = 0,
-    objective: Annotated[
-        str | None, typer.Option(metavar="METRIC", help=f"{METRICS} Default: mrr_at_20.")
-    ] = None,
+    objective: Objective = None,
     tracking_uri: TrackingUri = None,
     address: Annotated[
         str | None, _compute("Join a cluster: auto, or HOST:PORT.", envvar="RAY_ADDRESS")

@@ -1,13 +1,12 @@
 """A data set's summary in the terminal."""
 
-import re
-
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from raysbr.analysis.data_tables import summary_tables
 from raysbr.data.summary import DataSummary
+from raysbr.redaction import printable
 
 
 def show_summary(summary: DataSummary, console: Console) -> None:
@@ -24,4 +23,4 @@ def show_summary(summary: DataSummary, console: Console) -> None:
 
 def _literal(text: str) -> Text:
     """Users' text is neither markup nor a terminal's control sequence."""
-    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))
+    return Text(printable(text).replace("\n", " "))

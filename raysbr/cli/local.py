@@ -33,6 +33,7 @@ def train(
     preset: flags.Preset = None,
     settings: flags.Set = None,
     seed: flags.Seed = 0,
+    objective: flags.Objective = None,
     out: flags.Out = "runs",
     as_json: flags.Json = False,
 ) -> None:
@@ -41,16 +42,16 @@ def train(
 
     from raysbr.analysis.tables import metrics_table
     from raysbr.experiments.loading import load_data
+    from raysbr.experiments.options import RunOptions
     from raysbr.experiments.space_choice import SpaceChoice
-    from raysbr.experiments.train_once import train_once
+    from raysbr.experiments.train_once import train_choice
     from raysbr.models.registry import resolve
     from raysbr.training.devices import Placement, pick_device, tune_process
 
-    model = resolve(model)
+    model, run = resolve(model), RunOptions.from_flat({"seed": seed, "objective": objective})
     choice = SpaceChoice.read(model, space, preset, assignments(settings), epochs)
     placement = Placement(pick_device(device))
     dataset, _ = load_data([model], data, out)
-    config = choice.config_on(dataset)
     tune_process(threads or torch.get_num_threads())
 
     def show(epoch: int, stats: "EpochStats", metrics: "Metrics | None") -> None:
@@ -61,7 +62,7 @@ def train(
         console(stderr=True).print(line)
 
     with redirect_stdout(sys.stderr):
-        result = train_once(model, config, dataset, final, seed, placement, show)
+        result = train_choice(choice, dataset, final, run, placement, show)
     screen = console(stderr=as_json)
     print_table(
         screen, metrics_table({"validation": result.get("validation"), "test": result.get("test")})

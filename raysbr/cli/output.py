@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
+from rich.text import Text
+
+from raysbr.redaction import printable, redact_value
 
 if TYPE_CHECKING:
     from raysbr.analysis.tables import Table
@@ -15,11 +18,16 @@ if TYPE_CHECKING:
 PIPED_WIDTH = 200
 
 
+class _PlainConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
 def console(stderr: bool = False) -> Console:
-    """Users' text is never read as markup."""
+    """Users' text is never read as markup, or as a terminal's control codes."""
     plain: dict[str, Any] = {"stderr": stderr, "markup": False, "highlight": False, "emoji": False}
-    terminal = Console(**plain)
-    return terminal if terminal.is_terminal else Console(**plain, width=PIPED_WIDTH)
+    terminal = _PlainConsole(**plain)
+    return terminal if terminal.is_terminal else _PlainConsole(**plain, width=PIPED_WIDTH)
 
 
 def print_json(value: Mapping[str, Any]) -> None:
@@ -42,7 +50,7 @@ def print_table(screen: Console, table: "Table") -> None:
         if sum(widths.values()) > screen.width:
             widths.pop(table.columns.index(column), None)
     shown = RichTable(
-        title=table.title,
+        title=printable(table.title),
         title_justify="left",
         box=box.SIMPLE_HEAD,
         padding=(0, 1, 0, 0),
@@ -61,6 +69,4 @@ def print_table(screen: Console, table: "Table") -> None:
 
 
 def command_line(*words: str, out: str) -> str:
-    from raysbr.redaction import redact
-
-    return redact(shlex.join(["raysbr", *words, *(["--out", out] if out != "runs" else [])]))
+    return shlex.join(["raysbr", *words, *(["--out", redact_value(out)] if out != "runs" else [])])

@@ -11,6 +11,7 @@ from raysbr.experiments.plans import Plan
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import UNLIMITED, Trial
+from raysbr.redaction import printable
 
 MOST_SHOWN = 12
 
@@ -47,7 +48,8 @@ class LiveProgress(Observer):
             self.screen.print(line, style=style, soft_wrap=True)
         self.spinner.update(text=Text(f"{self.ended}{self.budget} trials ended"))
         lines: list[RenderableType] = [
-            Text(f"  {self._describe(each)}") for each in list(self.running.values())[:MOST_SHOWN]
+            Text(printable(f"  {self._describe(each)}"))
+            for each in list(self.running.values())[:MOST_SHOWN]
         ]
         self.live.update(Group(self.spinner, *lines))
 

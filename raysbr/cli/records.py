@@ -31,6 +31,7 @@ def status(name: OptionalName = None, out: flags.Out = "runs", as_json: flags.Js
             print_notes(screen, [str(error)])
             continue
         listed.append(_status(experiment))
+        print_notes(screen, [*experiment.lost.values(), *experiment.restored])
     rows = [
         [
             each["name"],
@@ -64,7 +65,9 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
     best = next(iter(ranked(tried, manifest.objective)), None)
     budget = sum(search.trials for search in manifest.searches)
     state = "finished" if manifest.finished else "stopped"
-    if tried and all(trial.status == "failed" for trial in tried):
+    if experiment.lost:
+        state = "damaged"
+    elif tried and all(trial.status == "failed" for trial in tried):
         state = "failed"
     return {
         "name": manifest.name,
@@ -77,6 +80,7 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
         "best_trial": best and best.id,
         "best_value": best and max(best.curve(manifest.objective)),
         "simulated": manifest.data.simulated,
+        "damaged": list(experiment.lost.values()),
     }
 
 
@@ -146,11 +150,13 @@ def ui(
     """Serve MLflow's UI on loopback, on the store that a sweep wrote to."""
     from raysbr.record.experiment import Experiment
     from raysbr.record.folder import Folder
-    from raysbr.tracking.store import Store
+    from raysbr.tracking.store import UI_PORT, Store
 
     if name and not tracking_uri:
         tracking_uri = Experiment.open(Folder.at(out), name).manifest.tracking_uri
     store = Store.choose(tracking_uri, out)
+    if store.is_server and port != UI_PORT:
+        raise InputError(f"{store} is a server already, so --port does not apply")
     if store.is_server:
         console().print(f"MLflow's UI is at {store}", soft_wrap=True)
         return

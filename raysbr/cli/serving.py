@@ -129,6 +129,8 @@ def recommend(
             and other
             and not (time and other_time)
         ),
+        "The model was fitted without times, so --time has no effect.": time
+        and not recommender.model.has_time,
         SIMULATED: recommender.saved.simulated,
     }
     print_notes(screen, [note for note, applies in notes.items() if applies] + stock_notes)
@@ -178,8 +180,8 @@ def evaluate(
     ],
     data: DataOptions,
     objective: Annotated[
-        str, typer.Option(metavar="METRIC", help=f"Of the verdicts: {flags.METRICS}")
-    ] = "mrr_at_20",
+        str | None, typer.Option(metavar="METRIC", help=f"Of the verdicts: {flags.METRICS}")
+    ] = None,
     tested: Tested = False,
     fresh_reading: FreshReading = False,
     trust_code: TrustCode = False,

@@ -87,12 +87,14 @@ def _load(entry: Path) -> Dataset:
 
 def _evict(folder: Path, keep: Path) -> None:
     """Least recently used first."""
-    entries = sorted(folder.glob("prepared-*.npz"), key=lambda path: -path.stat().st_mtime)
+    entries = sorted(
+        folder.glob(f"prepared-{'[0-9a-f]' * 32}.npz"), key=lambda path: -path.stat().st_mtime
+    )
     total = 0
     for index, entry in enumerate(entries):
         total += entry.stat().st_size
         if entry != keep and (index >= MAX_ENTRIES or total > MAX_BYTES):
             entry.unlink(missing_ok=True)
-    for partial in folder.glob("prepared-*.partial"):
+    for partial in folder.glob("prepared-????????.partial"):
         if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
             partial.unlink(missing_ok=True)

@@ -13,6 +13,8 @@ from raysbr.data.summary import DataSummary
 
 MICROSECONDS = 1_000_000
 DAY = 86_400 * MICROSECONDS
+# The latest of a sequence, for models that count pairs. A crawler's would take all memory.
+COUNTED_CLICKS = 1000
 
 
 class Period(IntEnum):

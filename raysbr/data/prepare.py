@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysbr.data.cache import cached
-from raysbr.data.dataset import CaseRules, Dataset, Log
+from raysbr.data.dataset import COUNTED_CLICKS, CaseRules, Dataset, Log
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.audit import audit
 from raysbr.data.protocol.events import Events, number_runs, opens_run
@@ -146,6 +146,11 @@ def fingerprint(log: Log, rules: CaseRules) -> str:
 
 def _warnings(summary: DataSummary) -> list[str]:
     warnings = []
+    if (longest := summary["session_length"]["max"]) > COUNTED_CLICKS:
+        warnings.append(
+            f"The longest sequence has {longest:,} events. Counting models and item graphs count "
+            f"only the latest {COUNTED_CLICKS:,} of a sequence."
+        )
     if not summary["rules"]["score_unknown"]:
         warnings.append(
             "Held-out events outside the vocabulary are dropped (--unknown-targets drop), so "

@@ -16,7 +16,8 @@ import ray
 
 from raysbr.errors import InputError
 from raysbr.execution import ray_internals
-from raysbr.redaction import describe, redact
+from raysbr.execution.watchdog import watched
+from raysbr.redaction import describe, redact_value
 
 QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 LOOPBACK = "127.0.0.1,localhost,::1"
@@ -65,8 +66,8 @@ def _shut_down() -> None:
 def _joined(address: str) -> Iterator[None]:
     if "://" in address:
         raise InputError(
-            f"--address {redact(address)}: give `auto` or HOST:PORT on a node of the cluster. "
-            "From another machine, submit the command with `ray job submit`"
+            f"--address {redact_value(address)}: give `auto` or HOST:PORT on a node of the "
+            "cluster. From another machine, submit the command with `ray job submit`"
         )
     ray_internals.silence_autoscaler()
     try:
@@ -90,7 +91,8 @@ def _embedded() -> Iterator[None]:
     with (
         environment(settings),
         ray_internals.loopback_only(),
-        tempfile.TemporaryDirectory(prefix="raysbr-home-") as home,
+        tempfile.TemporaryDirectory(prefix="raysbr-home-", ignore_cleanup_errors=True) as home,
+        watched(home) as (mark, tell),
     ):
         ray_internals.prevent_cloud_lookup(Path(home))
         user_packages = os.environ.get("PYTHONUSERBASE") or str(Path.home() / ".local")
@@ -99,8 +101,10 @@ def _embedded() -> Iterator[None]:
         direct = direct if direct == "*" else f"{LOOPBACK},{direct}"
         inherited = {"HOME": home, "PYTHONUSERBASE": user_packages, "no_proxy": direct}
         try:
-            with environment(inherited), warnings.catch_warnings(action="ignore"):
+            with environment(inherited | mark), warnings.catch_warnings(action="ignore"):
                 ray.init(address="local", include_dashboard=False, **QUIET)
+            tell("started")
             yield
         finally:
+            tell("leaving")
             _shut_down()

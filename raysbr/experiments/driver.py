@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
@@ -14,7 +15,7 @@ from raysbr.experiments.plans import Plan
 from raysbr.experiments.publishing import publish
 from raysbr.experiments.result import Result
 from raysbr.experiments.resuming import default_name, open_experiment
-from raysbr.record.experiment import Experiment, check_name
+from raysbr.record.experiment import Experiment, check_name, refuse_foreign
 from raysbr.record.folder import Folder
 from raysbr.record.lock import DriverLock
 from raysbr.record.schema import Trial
@@ -43,8 +44,12 @@ def run_experiment(
 ) -> Result:
     name = check_name(run.name or default_name(plan, dataset, data, run))
     store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
+    refuse_foreign(folder)
     with DriverLock(folder) as lock:
         experiment = open_experiment(folder, name, plan, dataset, data, run, command)
+        # The stored searches have their final ids.
+        planned = {search.id + experiment.manifest.id_suffix for search in plan.searches}
+        plan = replace(plan, searches=[s for s in experiment.manifest.searches if s.id in planned])
         mirror = Mirror(store, experiment)
         observer.started(experiment, plan)
 

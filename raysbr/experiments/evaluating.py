@@ -11,7 +11,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import read_events, to_log
 from raysbr.errors import InputError
 from raysbr.experiments.options import RunOptions
-from raysbr.metrics import DEFAULT_OBJECTIVE, Metrics, case_values, metric_label
+from raysbr.metrics import Metrics, case_values, metric_label
 from raysbr.serving.logs import ScoredLog, as_remembered, refuse_cuts, score_newer
 from raysbr.serving.recommender import Recommender
 
@@ -38,11 +38,13 @@ def score_models(
     recommenders: Mapping[str, Recommender],
     given: DataOptions,
     frames: Sequence[pd.DataFrame] = (),
-    objective: str = DEFAULT_OBJECTIVE,
+    objective: str | None = None,
     fresh_reading: bool = False,
 ) -> LogScore:
     """All are scored on the same cases: the events that are newer than every one of them."""
-    RunOptions.from_flat({"objective": objective})
+    if objective and len(recommenders) < 2:
+        raise InputError("--objective is the metric of the verdicts, which need several models")
+    objective = RunOptions.from_flat({"objective": objective}).objective
     refuse_cuts(given, "scored")
     first, *others = recommenders.values()
     if others and given.unknown_targets == "drop":

@@ -92,11 +92,13 @@ def comparison_plan(
     searches = [
         _tuning(model, space, dataset, trials, seed, seeds) for model, space in spaces.items()
     ]
-    if len({search.id for search in searches}) < len(searches):
-        raise InputError("two of the models have the same name")
     base, *others = (_variant(search.label, [search]) for search in searches)
     study = Study(name="models", base=base, variants=others)
     return Plan("comparison", {s.model: s.space for s in searches}, searches, [study])
+
+
+def with_margin(plan: Plan, margin: float | None) -> Plan:
+    return replace(plan, studies=[s.model_copy(update={"margin": margin}) for s in plan.studies])
 
 
 def chosen_studies(
@@ -195,7 +197,7 @@ class AblationPlanner:
         return space.model_copy(update={"defaults": config.model_dump()})
 
     def _digest(self, space: Space) -> str:
-        return digest(self._canonical(space).model_dump(), 8)
+        return digest(self._canonical(space).model_dump(), 12)
 
     def _searches(self, label: str, space: Space, tested: bool) -> list[SearchPlan]:
         """Untuned, each seed picks its own epoch. Tuned, one search picks for all seeds."""

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.results import summarise
-from raysbr.record.experiment import Experiment, ranked
+from raysbr.record.experiment import RESULT, Experiment, ranked
 from raysbr.record.folder import Folder
 from raysbr.tracking.mirror import Mirror
+from raysbr.tracking.store import REBUILD
+from raysbr.training.saved import read_checked
 
 if TYPE_CHECKING:
     from raysbr.tracking.runs import RunWriter
@@ -30,8 +32,10 @@ def publish(
         "tracking_uri": str(mirror.store),
         "report": str(experiment.folder / "report" / REPORT),
     }
-    experiment.folder.write("result.json", json.dumps(result, indent=1))
+    if (best := result.get("best")) and best["model"]:
+        read_checked(Folder.at(best["model"]))
     files = report_files(experiment, result)
+    experiment.folder.write(RESULT, json.dumps(result, indent=1))
     for name, content in files.items():
         experiment.folder.write(f"report/{name}", content)
 
@@ -66,8 +70,9 @@ def publish(
         result |= summarise(experiment, studies)
     result["synced"] = mirror.close(conclude)
     if not result["synced"]:
+        damaged = mirror.store.file and "DatabaseError" in str(mirror.error)
+        remedy = f"Its file is damaged. {REBUILD}" if damaged else "`raysbr sync` completes it"
         result["notes"].append(
-            f"MLflow at {mirror.store} is behind ({mirror.error}). Nothing is lost: "
-            "`raysbr sync` completes it."
+            f"MLflow at {mirror.store} is behind ({mirror.error}). Nothing is lost. {remedy}."
         )
     return result

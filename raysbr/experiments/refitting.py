@@ -13,7 +13,7 @@ from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError, RunError
 from raysbr.experiments.options import RunOptions, check_registered_name
 from raysbr.record.experiment import check_name
-from raysbr.record.folder import PARTIAL, Folder
+from raysbr.record.folder import Folder, is_partial
 from raysbr.redaction import describe
 from raysbr.serving.logs import as_remembered, in_model_domains, refuse_cuts
 from raysbr.serving.recommender import Recommender
@@ -102,7 +102,7 @@ def _is_fitted_already(folder: Folder, source: SavedModel, data: TrainingData) -
         recipes = [(m.model, m.config, m.seed, m.epochs) for m in (there, source)]
         if recipes[0] == recipes[1] and there.fingerprint == data.fingerprint:
             return True
-    elif all(name == WEIGHTS or name.endswith(PARTIAL) for name in folder.names()):
+    elif all(name == WEIGHTS or is_partial(name) for name in folder.names()):
         return False
     raise InputError(f"{folder} exists, and is never overwritten. Give another --name")
 

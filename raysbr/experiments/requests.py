@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
+from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError
 from raysbr.experiments.driver import Observer, run_experiment
 from raysbr.experiments.inheriting import inherited_data, under_stored_rule
@@ -22,16 +23,24 @@ from raysbr.experiments.plans import (
     comparison_plan,
     started_from,
     sweep_plan,
+    with_margin,
 )
 from raysbr.experiments.result import Result
-from raysbr.experiments.space_choice import SpaceChoice
+from raysbr.experiments.space_choice import SpaceChoice, idle_notes
 from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import UNLIMITED, Given, Manifest, Trial
+from raysbr.record.schema import MOST_SEEDS, UNLIMITED, Given, Manifest, Trial
 from raysbr.spaces.space import SpaceFile
 
 DEFAULT_TRIALS = 20
+RANGES = {
+    "trials": (1, 1_000_000),
+    "tune": (0, 1_000_000),
+    "hours": (1e-9, 1_000_000),
+    "seeds": (1, MOST_SEEDS),
+    "margin": (1e-6, 100),
+}
 
 
 @dataclass
@@ -56,16 +65,18 @@ class Request:
         from_sweep: str | None = None,
         register: str | None = None,
     ) -> Result:
-        _at_least(trials=(trials, 1), hours=(hours, 1e-9))
+        _check_ranges(trials=trials, hours=hours)
         check_registered_name(register)
         model = self._resolve(model)
         if from_sweep:
             earlier, given = self._inherit(from_sweep, model)
             preset = preset or (None if space else given.preset)
         choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs)
-        trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
         dataset = self._load([model])
         file = self._space(choice, dataset)
+        if not file.search and ((trials or 1) > 1 or hours):
+            self.notes.append("The space has nothing to search, so the sweep is one trial.")
+        trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
         plan = replace(
             sweep_plan(model, file, dataset, trials, hours, self.run.seed), register=register
         )
@@ -81,8 +92,9 @@ class Request:
         seeds: int = 5,
         from_sweep: str | None = None,
         tune: int = 0,
+        margin: float | None = None,
     ) -> Result:
-        _at_least(seeds=(seeds, 1), tune=(tune, 0))
+        _check_ranges(seeds=seeds, tune=tune, margin=margin)
         if from_sweep and preset:
             raise InputError("--from and --preset each set the base: give one")
         model = self._resolve(model)
@@ -94,8 +106,10 @@ class Request:
         base = self._space(choice, dataset)
         if tune and not base.search:
             base = base.model_copy(update={"search": choice.on(dataset).search})
+        if tune and not base.search:
+            self.notes.append("The space has nothing to search, so --tune has no effect.")
         planner = AblationPlanner(model, base, dataset, self.run.seed, seeds, tune, stored)
-        return self._run(planner.plan(declared), dataset, preset)
+        return self._run(with_margin(planner.plan(declared), margin), dataset, preset)
 
     def compare(
         self,
@@ -103,9 +117,10 @@ class Request:
         spaces: Mapping[str, Path] | None = None,
         trials: int = 10,
         seeds: int = 5,
+        margin: float | None = None,
     ) -> Result:
         """A setting applies to each model that has its key."""
-        _at_least(trials=(trials, 1), seeds=(seeds, 1))
+        _check_ranges(trials=trials, seeds=seeds, margin=margin)
         models, spaces = list(dict.fromkeys([*map(self._resolve, models), "pop"])), spaces or {}
         keys = {model: model_class(model).Config.model_fields for model in models}
         for key in self.settings:
@@ -120,7 +135,8 @@ class Request:
             choices.append(SpaceChoice.read(model, path, None, own, self.epochs))
         dataset = self._load(models)
         files = {choice.model: self._space(choice, dataset) for choice in choices}
-        return self._run(comparison_plan(files, dataset, trials, seeds, self.run.seed), dataset)
+        plan = comparison_plan(files, dataset, trials, seeds, self.run.seed)
+        return self._run(with_margin(plan, margin), dataset)
 
     @cached_property
     def _stored(self) -> Manifest | None:
@@ -158,13 +174,24 @@ class Request:
         values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
         settings = {key: values[key] for key in self.settings}
         given = Given(preset=preset, settings=settings, epochs=self.epochs)
+        has_time = dataset.log.time is not None
+        spaces = [(search.model, search.space) for search in plan.searches]
+        self.notes += idle_notes(spaces, self.settings, self.epochs, has_time)
+        fitted = cache(lambda: make_fold(dataset.log, plan.searches[0].validation_fold).fitted)
+        for model, space in spaces:
+            model_class(model).check_limits(
+                model_class(model).Config.parse(space.defaults, model), fitted
+            )
         plan = replace(plan, given=given, notes=self.notes)
         return run_experiment(plan, dataset, self.data, self.run, self.command, self.observer)
 
     def _inherit(self, name: str, model: str) -> tuple[list[Trial], Given]:
         """Takes over that sweep's flags. Returns its trials, best first, and what it was given."""
         sweep = Experiment.open(Folder.at(self.run.out), name)
-        trials = ranked(sweep.search_trials(short_name(model)), sweep.manifest.objective)
+        trials = ranked(
+            sweep.search_trials(short_name(model) + sweep.manifest.id_suffix),
+            sweep.manifest.objective,
+        )
         if not trials:
             raise InputError(f"--from {name}: it has no winner for {model}")
         # An experiment that is continued has already inherited.
@@ -181,7 +208,8 @@ class Request:
         return trials, origin.given
 
 
-def _at_least(**values: tuple[float | None, float]) -> None:
-    for name, (value, least) in values.items():
-        if value is not None and not value >= least:
-            raise InputError(f"--{name} is too low: {value}")
+def _check_ranges(**values: float | None) -> None:
+    for name, value in values.items():
+        least, most = RANGES[name]
+        if value is not None and not least <= value <= most:
+            raise InputError(f"--{name} must be from {least:g} to {most:,}, not {value}")

@@ -10,15 +10,18 @@ from typing import Any
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
+from raysbr.experiments.continuing_studies import is_extended, of_one_release, with_id_suffix
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import Plan, digest
+from raysbr.experiments.repairing import repair
+from raysbr.models.identity import code_digest
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.experiment import Experiment, read_manifest
 from raysbr.record.folder import Folder
 from raysbr.record.schema import DataRecord, Manifest
 from raysbr.redaction import redact
 from raysbr.tracking.store import Store
-from raysbr.versions import package_versions
+from raysbr.versions import __version__, package_versions
 
 
 def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOptions) -> str:
@@ -30,7 +33,11 @@ def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOption
         source = PurePath(data.data[0]).parent.name
     source = "simulated" if dataset.simulated else source
     spaces = {model: space.model_dump() for model, space in plan.spaces.items()}
-    identity = digest([dataset.fingerprint, spaces, run.seed, run.objective, plan.origin])
+    code = [code_digest(model) for model in plan.spaces]
+    tuning = max(search.trials for search in plan.searches) if plan.kind == "ablation" else None
+    identity = digest(
+        [dataset.fingerprint, spaces, code, tuning, run.seed, run.objective, plan.origin]
+    )
     return re.sub(r"[^\w]+", "-", f"{verb}{models}-{source[:24]}-{identity}")
 
 
@@ -71,11 +78,16 @@ def open_experiment(
         baselines=plan.baselines,
         origin=plan.origin,
         studies=plan.studies,
+        code={model: code_digest(model) for model in plan.spaces},
+        code_version=__version__,
     )
+    if len({search.id for search in manifest.all_searches}) < len(manifest.all_searches):
+        raise InputError("two of the models have the same name")
     if earlier := read_manifest(folder):
         _refuse_if_different(earlier, manifest)
-        manifest = _continued(earlier, manifest)
+        manifest = _continued(Experiment(folder, earlier), manifest)
     experiment = Experiment(folder, manifest)
+    repair(experiment)
     experiment.tidy()
     experiment.save_manifest()
     return experiment
@@ -103,11 +115,27 @@ def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
         defaults = model_class(model).Config.parse(stored.defaults, earlier.name).model_dump()
         before = stored.model_dump() | {"defaults": defaults}
         found += _differences(before, now.spaces[model].model_dump())
+    found += _budget_differences(earlier, now)
+    if earlier.code_version == now.code_version:
+        edited = [
+            m for m in earlier.code.keys() & now.code.keys() if earlier.code[m] != now.code[m]
+        ]
+        found += [f"raysbr's code for {short_name(model)} was edited" for model in edited]
     if found:
         raise InputError(
             f"{earlier.name!r} exists with other settings: {'; '.join(found[:6])}. "
             "Give another --name, or the earlier settings"
         )
+
+
+def _budget_differences(earlier: Manifest, now: Manifest) -> list[str]:
+    """Whatever is compared has the same budget. A comparison's may grow, since all of it runs."""
+    before, asked = (max(search.trials for search in each.searches) for each in (earlier, now))
+    if earlier.kind == now.kind == "ablation" and before != asked:
+        return [f"--tune gave each variant {before} trial(s), and now gives {asked}"]
+    if earlier.kind == now.kind == "comparison" and before > asked:
+        return [f"--trials was {before} and is now {asked}"]
+    return []
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any], path: str = "") -> Iterator[str]:
@@ -120,7 +148,11 @@ def _differences(before: dict[str, Any], now: dict[str, Any], path: str = "") ->
             yield f"{path}{key} was {old} and is now {new}"
 
 
-def _continued(earlier: Manifest, now: Manifest) -> Manifest:
+def _continued(stored: Experiment, now: Manifest) -> Manifest:
+    earlier = stored.manifest if now.kind == "sweep" else of_one_release(stored, now)
+    now = with_id_suffix(now, earlier.id_suffix)
+    for study in now.studies:
+        study.extended = is_extended(stored, study, now)
     searches = {search.id: search for search in earlier.searches}
     for search in now.searches:
         # A curve may share a config with a study, which must keep its label and its tests.
@@ -134,10 +166,13 @@ def _continued(earlier: Manifest, now: Manifest) -> Manifest:
     update = {
         "commands": [*(c for c in earlier.commands if c not in now.commands), *now.commands],
         "name": now.name,
+        "code": now.code,
+        "code_version": now.code_version,
         "notes": notes,
         "tracking_uri": now.tracking_uri,
         "searches": list(searches.values()),
         "baselines": earlier.baselines or now.baselines,
+        "origin": earlier.origin or now.origin,
         "studies": list(studies.values()),
         "finished": False,
     }

@@ -1,6 +1,6 @@
 """The space that a command means: today's for a new experiment, the stored one to continue."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ class SpaceChoice:
     fixed: set[str]  # the keys of --set and --epochs
     stated: set[str]  # those, and all others that the user gave a value
     from_own_file: bool
+    epochs: int | None
 
     @classmethod
     def read(
@@ -34,7 +35,7 @@ class SpaceChoice:
         file = load_space(model, path, preset, settings, epochs, base)
         fixed = {*(settings or ()), *(["epochs"] if epochs else [])} & file.defaults.keys()
         stated = {*fixed, *(base or ()), *(stated_keys(path, preset) if path else ())}
-        return cls(model, file, fixed, stated, from_own_file=path is not None)
+        return cls(model, file, fixed, stated, path is not None, epochs)
 
     def config_on(self, dataset: Dataset) -> ModelConfig:
         return model_class(self.model).Config.parse(self.on(dataset).defaults, self.model)
@@ -62,3 +63,21 @@ class SpaceChoice:
         search = {key: each for key, each in searched.search.items() if key not in self.fixed}
         update = {"defaults": defaults, "search": search, "pruning": searched.pruning}
         return today.model_copy(update=update)
+
+
+def idle_notes(
+    spaces: Sequence[tuple[str, Space]],
+    settings: Collection[str],
+    epochs: int | None,
+    has_time: bool,
+) -> list[str]:
+    """On each of `--set` and `--epochs` that changes no config of these models' spaces."""
+    used: set[str] = set()
+    for model, space in spaces:
+        changes = [{key: v} for key, each in space.search.items() for v in each.choices or ()]
+        for change in [{}, *changes]:
+            config = model_class(model).Config.parse(space.defaults | change, model)
+            used |= space.defaults.keys() - config.unused(has_time)
+    idle = [f"--set {key}" for key in settings if key not in used]
+    idle += ["--epochs"] * (bool(epochs) and "epochs" not in used)
+    return [f"{flag} has no effect with this model, these settings and this data." for flag in idle]

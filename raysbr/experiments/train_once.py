@@ -6,9 +6,12 @@ from typing import Any, NotRequired, TypedDict
 
 from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.data.protocol.folds import make_fold
-from raysbr.errors import RunError
+from raysbr.errors import InputError, RunError
+from raysbr.experiments.options import RunOptions
+from raysbr.experiments.space_choice import SpaceChoice, idle_notes
 from raysbr.metrics import DEFAULT_OBJECTIVE, Metrics
 from raysbr.models.config import ModelConfig
+from raysbr.spaces.space import Space
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import has_stalled, is_still_rising, training_notes
 from raysbr.training.evaluation import evaluate
@@ -33,6 +36,28 @@ class TrainResult(TypedDict):
     notes: list[str]
 
 
+def train_choice(
+    choice: SpaceChoice,
+    dataset: Dataset,
+    final: bool,
+    run: RunOptions,
+    placement: Placement,
+    on_epoch: Callable[[int, EpochStats, Metrics | None], None] = lambda *_: None,
+) -> TrainResult:
+    """What `raysbr train` does."""
+    if final and "objective" in run.model_fields_set:
+        raise InputError("--objective picks an epoch on validation, and --final scores the last")
+    config = choice.config_on(dataset)
+    result = train_once(
+        choice.model, config, dataset, final, run.seed, placement, on_epoch, run.objective
+    )
+    spaces = [(choice.model, Space(defaults=config.model_dump()))]
+    result["notes"] += idle_notes(
+        spaces, choice.fixed - {"epochs"}, choice.epochs, dataset.log.time is not None
+    )
+    return result
+
+
 def train_once(
     model: str,
     config: ModelConfig,
@@ -41,6 +66,7 @@ def train_once(
     seed: int = 0,
     placement: Placement | None = None,
     on_epoch: Callable[[int, EpochStats, Metrics | None], None] = lambda *_: None,
+    objective: str = DEFAULT_OBJECTIVE,
 ) -> TrainResult:
     """The best validation epoch or, if `final`, the test result after the last epoch."""
     started = time.process_time()
@@ -58,11 +84,11 @@ def train_once(
             if evaluation.has_nan:
                 raise RunError(f"the scores became nan in epoch {epoch}")
             scored[epoch] = evaluation.metrics
-            curve.append(evaluation.metrics[DEFAULT_OBJECTIVE])
+            curve.append(evaluation.metrics[objective])
         on_epoch(epoch, epochs[-1], None if final else scored[epoch])
         if has_stalled(curve, getattr(config, "patience", 0)):
             break
-    best = max(scored, key=lambda epoch: scored[epoch][DEFAULT_OBJECTIVE])
+    best = max(scored, key=lambda epoch: scored[epoch][objective])
     health = trainer.health()
     result: TrainResult = {
         "model": model,

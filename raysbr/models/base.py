@@ -3,16 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Cases, Catalogue, Stream
+from raysbr.errors import InputError
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.layers import parametrisation
 from raysbr.models.layers.head import Head
 
 Scorer = Callable[[Batch], Tensor]
+LARGEST_BATCH = 65_536
+STATES_PER_CLICK = 20  # vectors that a step keeps for its backward pass, in a small encoder
 
 
 class Model(nn.Module):
@@ -32,6 +36,10 @@ class Model(nn.Module):
     def bytes_needed(cls, config: Any, items: int, fitted: Stream) -> int:
         """About the least memory in which it fits one domain."""
         return 0
+
+    @classmethod
+    def check_limits(cls, config: Any, fitted: Callable[[], Cases]) -> None:
+        """Raises InputError if the config, on the cases that `fitted` builds, is past a limit."""
 
     @property
     def scored_domains(self) -> Sequence[int]:
@@ -70,10 +78,19 @@ class NeuralModel(Model):
 
     @classmethod
     def bytes_needed(cls, config: Any, items: int, fitted: Stream) -> int:
-        """The item table with Adam's two moments and, under the full loss, a step's logits."""
+        """The item table with Adam's two moments, and a step's states and logits."""
         table = 3 * 4 * items * config.dim
-        logits = 2 * min(config.batch_size, len(fitted.start)) * items
-        return table + logits * (config.loss == "full")
+        rows = min(config.batch_size, len(fitted.start))
+        clicks = np.minimum(fitted.end - fitted.start, config.max_length).mean()
+        states = int(4 * rows * clicks * config.dim * STATES_PER_CLICK)
+        return table + states + 2 * rows * items * (config.loss == "full")
+
+    @classmethod
+    def check_limits(cls, config: Any, fitted: Callable[[], Cases]) -> None:
+        if config.batch_size > LARGEST_BATCH:
+            raise InputError(
+                f"batch_size is {config.batch_size:,}, and the limit is {LARGEST_BATCH:,}"
+            )
 
     def read_fitted(self, cases: Cases) -> None:
         """Called before training, for what is counted and not learned, such as a graph."""

@@ -7,8 +7,13 @@ import shutil
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Self
 
 from pydantic import BaseModel
@@ -42,9 +47,9 @@ class Plugin(BaseModel):
                 raise InputError(f"{self.name} holds a file outside its folder: {name}")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(source, encoding="utf-8")
-        sys.path.append(str(folder))
         try:
-            kind = getattr(importlib.import_module(self.module), self.attribute, None)
+            with _imports_from(folder, self.module.partition(".")[0]):
+                kind = getattr(importlib.import_module(self.module), self.attribute, None)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             line = "".join([f", line {f.lineno}" for f in frames if str(folder) in f.filename][-1:])
@@ -54,6 +59,26 @@ class Plugin(BaseModel):
                 f"{self.name}: the file has no subclass of Model named {self.attribute}"
             )
         return kind
+
+
+@contextmanager
+def _imports_from(folder: Path, package: str) -> Iterator[None]:
+    """This copy of the package is imported, even where another version is installed or loaded."""
+
+    def take_modules() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] == package]
+        return {name: sys.modules.pop(name) for name in names}
+
+    others = take_modules()
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        if others:
+            take_modules()
+            sys.modules.update(others)
 
 
 def from_file(reference: str) -> Plugin:
@@ -79,13 +104,14 @@ def entry_point_names() -> list[str]:
 
 def from_entry_point(name: str) -> Plugin:
     point = metadata.entry_points(group=ENTRY_POINTS)[name]
-    try:
-        own, top = (
-            Path(importlib.import_module(module).__file__ or "")
-            for module in (point.module, point.module.partition(".")[0])
-        )
-    except Exception as error:
-        raise InputError(f"cannot load the model {name}: {describe(error)}") from None
+    package, *inner = point.module.split(".")
+    # Not by importing it, since a stored version of the package may be the loaded one.
+    spec = PathFinder.find_spec(package) or find_spec(package)
+    if spec is None or spec.origin is None:
+        raise InputError(f"cannot load the model {name}: its package {package} is not installed")
+    top = Path(spec.origin)
+    own = top.parent.joinpath(*inner) if inner else top
+    own = own / "__init__.py" if own.is_dir() else own
     is_package = top.name == "__init__.py"
     root = top.parent.parent if is_package else top.parent
     paths = sorted(top.parent.rglob("*.py")) if is_package else [top]

@@ -2,22 +2,28 @@
 
 import io
 import re
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raysbr.errors import InputError
-from raysbr.record.folder import PARTIAL, Folder
+from raysbr.errors import DamagedError, InputError
+from raysbr.record.folder import Folder, is_partial
 from raysbr.record.migrations import migrate_manifest, migrate_trial
-from raysbr.record.schema import Heartbeat, Manifest, Trial
+from raysbr.record.schema import Backup, Heartbeat, Manifest, Trial
 from raysbr.record.stored import Json, Stored, parse_stored
 from raysbr.settings import suggestion
 
-MANIFEST, HEARTBEAT, STOP = "experiment.json", "driver.json", "stop"
+MANIFEST, BACKUP, RESULT = "experiment.json", "backup.json", "result.json"
+HEARTBEAT, STOP, LOCK = "driver.json", "stop", "lock"
 RESERVED_NAMES = ("cache", "mlflow")
+REPAIR = "The command that began it trains again what is lost"
+_TRIAL_ID = r"(?P<search>.+)-\d{4,}(-refit\d+|-delivered)?"
 
 
 def check_name(name: str) -> str:
@@ -30,7 +36,8 @@ def check_name(name: str) -> str:
 
 
 def experiment_names(out: Folder) -> list[str]:
-    return [name for name in out.names() if out.has(f"{name}/{MANIFEST}")]
+    marks = (MANIFEST, BACKUP, HEARTBEAT)
+    return [name for name in out.names() if any(out.has(f"{name}/{mark}") for mark in marks)]
 
 
 def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
@@ -39,42 +46,102 @@ def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
     return sorted(scored, key=lambda trial: (-max(trial.curve(objective)), trial.id))
 
 
+def trial_id(search: str, number: int) -> str:
+    return f"{search}-{number:04d}"
+
+
 class Experiment:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
         self.checkpoints = folder / "checkpoints"
         self.trials: dict[str, Trial] = {}
-        files, migrate = folder / "trials", partial(migrate_trial, manifest)
-        for name in files.names():
-            if name.endswith(".json") and (trial := _load(files, name, Trial, migrate)):
-                self.trials[trial.id] = trial
+        self.lost: dict[str, str] = {}  # for each trial whose file is unusable, the cause
+        self.restored: list[str] = []  # notes on the files that were read from the backup
+        self._read_trials()
 
     @classmethod
     def open(cls, out: Folder, name: str) -> "Experiment":
         manifest = read_manifest(out / name)
+        if manifest is None and (out / name / "trials").names():
+            raise DamagedError(f"{out / name / MANIFEST} is missing, and so is {BACKUP}")
         if manifest is None:
             hint = suggestion(name, experiment_names(out))
             raise InputError(f"{out} holds no {name!r}{hint}. `raysbr status` lists what it holds")
         return cls(out / name, manifest)
 
+    def _read_trials(self) -> None:
+        files, migrate = self.folder / "trials", partial(migrate_trial, self.manifest)
+        for name in files.names():
+            if key := self._own_id(name, ".json"):
+                try:
+                    if trial := _load(files, name, Trial, migrate):
+                        self.trials[key] = trial
+                except DamagedError as error:
+                    self.lost[key] = str(error)
+        backup = _read_backup(self.folder)
+        for trial in backup.trials if backup and backup.manifest.uid == self.manifest.uid else []:
+            if trial.id not in self.trials:
+                self.trials[trial.id] = trial
+                self.lost.pop(trial.id, None)
+                self.restored.append(f"trials/{trial.id}.json was lost, and read from {BACKUP}.")
+        self.trials = dict(sorted(self.trials.items(), key=lambda pair: _in_order(pair[1])))
+        for key in self._implied_ids() - self.trials.keys():
+            self.lost.setdefault(key, f"{files / key}.json is missing")
+
+    def _implied_ids(self) -> set[str]:
+        """The trials that must exist, by the numbers of others and by the files that they left."""
+        ids = {trial.refits for trial in self.trials.values() if trial.refits}
+        for search in self.manifest.searches + self.manifest.baselines:
+            numbers = [int(trial.id.rpartition("-")[2]) for trial in self.search_trials(search.id)]
+            ids |= {trial_id(search.id, n) for n in range(max(numbers, default=0))}
+        scored = (self._own_id(name, ".npz") for name in (self.folder / "cases").names())
+        return ids | set(filter(None, scored))
+
+    def _own_id(self, name: str, suffix: str) -> str | None:
+        """The trial that a file belongs to, if this experiment could have written it."""
+        found = re.fullmatch(_TRIAL_ID + re.escape(suffix), name)
+        ours = found and any(found["search"] == each.id for each in self.manifest.all_searches)
+        return name.removesuffix(suffix) if ours else None
+
+    def require_whole(self) -> None:
+        """A result from the trials that are left would pass for the experiment's."""
+        if self.lost:
+            raise DamagedError(f"{'. '.join(list(self.lost.values())[:3])}. {REPAIR}")
+
     def save_manifest(self) -> None:
         self.folder.write(MANIFEST, self.manifest.model_dump_json(indent=1))
+        ended = [trial for trial in self.trials.values() if trial.status != "running"]
+        self.folder.write(BACKUP, Backup(manifest=self.manifest, trials=ended).model_dump_json())
 
     def save(self, trial: Trial) -> None:
         self.folder.write(f"trials/{trial.id}.json", trial.model_dump_json(indent=1))
         self.trials[trial.id] = trial
+        self.lost.pop(trial.id, None)
         if trial.status != "running":
             self.checkpoints.remove(checkpoint_name(trial.id))
 
+    def forget(self, key: str) -> None:
+        """Removes a trial and its files, so that it is run again if it is still needed."""
+        self.trials.pop(key, None)
+        self.lost.pop(key, None)
+        self.checkpoints.remove(checkpoint_name(key))
+        for name in (f"cases/{key}.npz", f"trials/{key}.json"):
+            self.folder.remove(name)
+
     def tidy(self) -> None:
         """Remove what a killed process left behind. Only the driver may call it."""
-        needed = {checkpoint_name(t.id) for t in self.trials.values() if t.status == "running"}
-        for name in set(self.checkpoints.names()) - needed:
-            self.checkpoints.remove(name)
-        for folder in (self.folder, self.folder / "trials", self.folder / "cases"):
-            for name in folder.names():
-                if name.endswith(PARTIAL):
-                    folder.remove(name)
+        running = {trial.id for trial in self.trials.values() if trial.status == "running"}
+        for name in self.checkpoints.names():
+            if self._own_id(name, ".safetensors") not in (None, *running):
+                self.checkpoints.remove(name)
+        for folder in (
+            self.folder,
+            self.checkpoints,
+            self.folder / "trials",
+            self.folder / "cases",
+        ):
+            for name in filter(is_partial, folder.names()):
+                folder.remove(name)
 
     def search_trials(self, search: str | None = None) -> list[Trial]:
         """The trials of one search, or of all but the baselines, without refits."""
@@ -91,6 +158,8 @@ class Experiment:
 
     def saved_refit(self, tested: bool = False, winner: Trial | None = None) -> Trial | None:
         """The refit that saved the delivered model, or the tested one. By default, the newest."""
+        if lost := [key for key in self.lost if re.search(r"-(refit\d+|delivered)$", key)]:
+            raise DamagedError(f"{self.lost[lost[0]]}. {REPAIR}")
         delivers = not tested and any(each.delivered_fold for each in self.manifest.searches)
         saved = [
             trial
@@ -104,10 +173,17 @@ class Experiment:
         return max(usable, key=lambda trial: trial.ended or 0, default=None)
 
     def cases(self, refit: Trial) -> dict[str, NDArray[Any]]:
-        content = self.folder.read(f"cases/{refit.id}.npz")
-        if content is None:
-            raise InputError(f"{self.folder}/cases/{refit.id}.npz is missing")
-        return dict(np.load(io.BytesIO(content), allow_pickle=False))
+        name = f"cases/{refit.id}.npz"
+        if (content := self.folder.read(name)) is None:
+            raise DamagedError(f"{self.folder / name} is missing. {REPAIR}")
+        try:
+            return dict(np.load(io.BytesIO(content), allow_pickle=False))
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
+            raise DamagedError(f"{self.folder / name} is damaged. {REPAIR}") from None
+
+
+def _in_order(trial: Trial) -> tuple[str, int, str]:
+    return trial.search, int((trial.refits or trial.id).rpartition("-")[2]), trial.id
 
 
 def checkpoint_name(trial_id: str) -> str:
@@ -125,11 +201,41 @@ def write_cases(folder: Folder, refit: Trial, table: Mapping[str, Any]) -> None:
 
 
 def read_manifest(folder: Folder) -> Manifest | None:
-    return _load(folder, MANIFEST, Manifest, migrate_manifest)
+    try:
+        manifest = _load(folder, MANIFEST, Manifest, migrate_manifest)
+    except DamagedError:
+        if (manifest := _manifest_from_backup(folder)) is None:
+            raise
+    return manifest or _manifest_from_backup(folder)
+
+
+def refuse_foreign(folder: Folder) -> None:
+    """A new experiment takes only a folder that holds nothing, or what a killed start left."""
+    foreign = [n for n in folder.names() if n not in (HEARTBEAT, STOP, LOCK) and not is_partial(n)]
+    if foreign and read_manifest(folder) is None:
+        raise InputError(
+            f"{folder} holds {foreign[0]!r} but no {MANIFEST}, so it is not an experiment that can "
+            "be continued. Give another --name"
+        )
 
 
 def read_heartbeat(folder: Folder) -> Heartbeat | None:
-    return _load(folder, HEARTBEAT, Heartbeat)
+    with suppress(DamagedError):
+        return _load(folder, HEARTBEAT, Heartbeat)
+    return None
+
+
+def _manifest_from_backup(folder: Folder) -> Manifest | None:
+    if (backup := _read_backup(folder)) is None:
+        return None
+    backup.manifest.notes.append(f"{MANIFEST} was lost, and read from {BACKUP}.")
+    return backup.manifest
+
+
+def _read_backup(folder: Folder) -> Backup | None:
+    with suppress(DamagedError):
+        return _load(folder, BACKUP, Backup)
+    return None
 
 
 def _load(

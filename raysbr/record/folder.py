@@ -1,6 +1,7 @@
 """A folder on a disk or in S3, whose files appear whole or not at all."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 from pyarrow import fs
 
 from raysbr.errors import InputError, StorageError
-from raysbr.redaction import describe, redact
+from raysbr.redaction import describe, redact, remember_secrets
 
 PARTIAL = ".partial"
 
@@ -25,6 +26,7 @@ class Folder:
         location = str(location)
         if "://" not in location:
             return cls(fs.LocalFileSystem(), str(Path(location).expanduser().resolve()))
+        remember_secrets(location)
         if not location.startswith("s3://"):
             raise InputError(f"{redact(location)}: storage must be a folder or an s3:// URI")
         try:
@@ -89,6 +91,11 @@ class Folder:
         except OSError as error:
             reason = redact(error.strerror or str(error))
             raise StorageError(f"cannot {verb} {self / name}: {reason}") from None
+
+
+def is_partial(name: str) -> bool:
+    """Whether a write of ours left this file when it was interrupted."""
+    return bool(re.fullmatch(f"[0-9a-f]{{32}}{re.escape(PARTIAL)}", name))
 
 
 def _replace(target: Path, content: bytes) -> None:

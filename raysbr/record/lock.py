@@ -14,7 +14,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from raysbr.errors import InputError, StorageError
-from raysbr.record.experiment import HEARTBEAT, STOP, read_heartbeat
+from raysbr.record.experiment import HEARTBEAT, LOCK, STOP, read_heartbeat
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Heartbeat
 
@@ -39,7 +39,7 @@ class DriverLock:
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         digest = hashlib.sha256(folder.path.encode()).hexdigest()[:16]
         elsewhere = Path(tempfile.gettempdir(), f"raysbr-{digest}.lock")
-        self._lock = FileLock(Path(folder.path, "lock") if folder.is_local else elsewhere)
+        self._lock = FileLock(Path(folder.path, LOCK) if folder.is_local else elsewhere)
 
     def __enter__(self) -> Self:
         try:

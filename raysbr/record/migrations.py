@@ -41,10 +41,11 @@ def migrate_manifest(stored: Json) -> Json:
 
 
 def migrate_trial(manifest: Manifest, stored: Json) -> Json:
-    search = {each.id: each for each in manifest.searches}[stored["search"]]
+    search = {each.id: each for each in manifest.all_searches}[stored["search"]]
     fold = search.test_fold if stored["refits"] else search.validation_fold
     return stored | {
         "fold": fold,
+        "version": manifest.versions["raysbr"],
         "params": migrate_config(stored["params"], fold.rules.min_item_count),
     }
 

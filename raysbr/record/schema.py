@@ -8,9 +8,11 @@ from raysbr.data.dataset import FoldSpec
 from raysbr.data.summary import DataSummary
 from raysbr.metrics import Metrics
 from raysbr.spaces.space import Space
+from raysbr.versions import __version__
 
 FORMAT = 2
 UNLIMITED = 10**9  # trials, under a budget of hours
+MOST_SEEDS = 100
 Kind = Literal["sweep", "ablation", "comparison"]
 
 
@@ -38,6 +40,7 @@ class Trial(BaseModel):
     params: dict[str, Any]
     seed: int
     fold: FoldSpec
+    version: str = __version__  # of the raysbr that trained it
     searched: dict[str, Any] = {}  # the params that Optuna chose or could have chosen
     refits: str | None = None
     stop_after: int | None = None  # epochs of a refit
@@ -112,6 +115,8 @@ class Study(BaseModel):
     base: Variant | None = None  # a curve has none
     variants: list[Variant]
     curve: str | None = None
+    margin: float | None = None  # in points
+    extended: bool = False  # after its verdicts were shown
 
 
 class DataRecord(BaseModel):
@@ -150,7 +155,24 @@ class Manifest(BaseModel):
     baselines: list[SearchPlan] = []  # scored beside a sweep; their runs are not its trials
     origin: str | None = None  # the experiment whose best trials it starts from
     studies: list[Study] = []
+    code: dict[str, str] = {}  # a digest for each model, under the release `code_version`
+    code_version: str = ""
+    # An earlier release's searches, which were begun again so that no verdict mixes releases.
+    superseded: list[SearchPlan] = []
+    id_suffix: str = ""
     finished: bool = False
+
+    @property
+    def all_searches(self) -> list[SearchPlan]:
+        return self.searches + self.baselines + self.superseded
+
+
+class Backup(BaseModel):
+    """A copy of the manifest and the ended trials, from which a lost file is read."""
+
+    format: int = FORMAT
+    manifest: Manifest
+    trials: list[Trial]
 
 
 class Heartbeat(BaseModel):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from raysbr.errors import InputError
+from raysbr.errors import DamagedError, InputError
 
 Stored = TypeVar("Stored", bound=BaseModel)
 Json = dict[str, Any]
@@ -25,7 +25,7 @@ def parse_stored(
         if version <= newest:
             return kind.model_validate(stored)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{where} is damaged: {str(error).splitlines()[0]}") from None
+        raise DamagedError(f"{where} is damaged: {str(error).splitlines()[0]}") from None
     raise InputError(
         f"{where} has format {version}, and this raysbr reads up to {newest}. Upgrade raysbr"
     )

@@ -3,13 +3,15 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from itertools import count
 
 from raysbr.errors import StorageError
-from raysbr.record.experiment import Experiment, ranked
+from raysbr.record.experiment import Experiment, ranked, trial_id
 from raysbr.record.schema import Progress, SearchPlan, Trial
 from raysbr.search.proposals import propose, searched_defaults
 from raysbr.search.pruning import should_prune
 from raysbr.training.diagnosis import has_stalled
+from raysbr.versions import __version__
 
 ATTEMPTS = 3  # a trial whose process dies this often, as when it is out of memory, has failed
 
@@ -48,12 +50,14 @@ class Coordinator:
         """None means that nothing can start until a running trial ends."""
         return self.waiting.popleft() if self.has_work() else None
 
-    def on_progress(self, trial_id: str, progress: Progress) -> bool:
+    def on_progress(self, key: str, progress: Progress) -> bool:
         """Record an epoch. Returns whether the trial goes on."""
         if progress.storage_error:
             raise StorageError(progress.storage_error)
-        trial = self.experiment.trials[trial_id]
+        trial = self.experiment.trials[key]
         new_epochs = progress.epochs[len(trial.epochs) :]
+        if __version__ not in trial.version.split(" and "):
+            trial.version = f"{trial.version} and {__version__}" if trial.epochs else __version__
         trial.epochs = trial.epochs + new_epochs
         trial.hosts, trial.test, trial.error = progress.hosts, progress.test, progress.error
         if progress.done:
@@ -65,11 +69,11 @@ class Coordinator:
         self._save(trial)
         return trial.status == "running"
 
-    def on_death(self, trial_id: str, cause: str) -> None:
+    def on_death(self, key: str, cause: str) -> None:
         """The trial's process is gone. It goes on from its checkpoint, a few times."""
-        self.deaths[trial_id] += 1
-        trial = self.experiment.trials[trial_id]
-        if self.deaths[trial_id] < ATTEMPTS:
+        self.deaths[key] += 1
+        trial = self.experiment.trials[key]
+        if self.deaths[key] < ATTEMPTS:
             self.waiting.append(trial)
             return
         trial.status = "failed"
@@ -95,17 +99,24 @@ class Coordinator:
     def _new_trial(self) -> Trial | None:
         for plan in list(self.open_plans):
             tried = self.tried[plan.id]
-            if not tried or (len(tried) < plan.trials and not self.out_of_time()):
-                tried.append(self._proposal(plan))
-                return self._save(tried[-1])
+            has_gap = bool(tried) and tried[-1].id != trial_id(plan.id, len(tried) - 1)
+            if not tried or has_gap or (len(tried) < plan.trials and not self.out_of_time()):
+                return self._add(plan)
             if all(trial.status != "running" for trial in tried):
                 if refit := self._refit(plan):
                     return self._save(refit)
                 self.open_plans.remove(plan)
         return None
 
-    def _proposal(self, plan: SearchPlan) -> Trial:
-        tried, space = self.tried[plan.id], plan.space
+    def _add(self, plan: SearchPlan) -> Trial:
+        """Under the lowest free number, so that a lost trial gets its own back."""
+        tried = self.tried[plan.id]
+        number = next(n for n in count() if trial_id(plan.id, n) not in self.experiment.trials)
+        tried.insert(number, self._proposal(plan, tried[:number]))
+        return self._save(tried[number])
+
+    def _proposal(self, plan: SearchPlan, tried: Sequence[Trial]) -> Trial:
+        space = plan.space
         done = [trial.searched for trial in tried]
         if not tried:
             searched = searched_defaults(space)
@@ -115,7 +126,7 @@ class Coordinator:
             searched = propose(space, tried, self.objective, plan.seed)
         params = space.defaults | searched
         return Trial(
-            id=f"{plan.id}-{len(tried):04d}",
+            id=trial_id(plan.id, len(tried)),
             search=plan.id,
             model=plan.model,
             params=params,

@@ -82,19 +82,6 @@ def propose(space: Space, trials: Sequence[Trial], objective: str, seed: int) ->
     return searched
 
 
-def importances(space: Space, scored: Sequence[Trial], objective: str) -> dict[str, float]:
-    """Each key's share, largest first. Empty when there are too few trials to tell."""
-    if len(scored) < RANDOM_TRIALS:
-        return {}
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize")
-    ended = (trial.model_copy(update={"status": "completed"}) for trial in scored)
-    study.add_trials(_frozen(space, trial, objective) for trial in ended)
-    with warnings.catch_warnings(action="ignore"):
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        return optuna.importance.get_param_importances(study, evaluator=evaluator)
-
-
 def ask(trial: optuna.Trial, space: Space) -> dict[str, Any]:
     for key, dimension in space.search.items():
         if not dimension.applies(space.defaults | trial.params):

@@ -40,16 +40,17 @@ class RunWriter:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.client, self.store, self.manifest = store.client(), store, manifest
         self.experiment_id = store.experiment_id(self.client, manifest.name)
-        self.labels = {plan.id: plan.label for plan in manifest.searches}
+        self.labels = {plan.id: plan.label for plan in manifest.searches + manifest.superseded}
         self.run_ids: dict[str, str] = {}
         self.written: dict[str, tuple[str, int]] = {}  # each run's status and epochs
+        self.started: dict[str, int] = {}
         parent = None
         for run in self._existing_runs():
             if TRIAL_TAG not in run.data.tags:
                 parent = run.info.run_id
                 continue
             trial_id = run.data.tags[TRIAL_TAG].rpartition("/")[2]
-            self.run_ids[trial_id] = run.info.run_id
+            self.run_ids[trial_id], self.started[trial_id] = run.info.run_id, run.info.start_time
             status = run.data.tags.get(STATUS_TAG, "")
             settled = run.info.status == RUN_STATUS.get(status)
             epochs = int(run.data.tags.get(EPOCHS_TAG, 0))
@@ -66,6 +67,10 @@ class RunWriter:
                 points = _points(flat_metrics(trial.test, "test/"), trial.ended, trial.seed)
                 self._log(self.run_ids[trial.refits], metrics=points)
             return
+        if self.started.pop(trial.id, None) not in (None, int(trial.started * 1000)):
+            # The trial was lost and trained again, and a run's params cannot change.
+            self.client.delete_run(self.run_ids.pop(trial.id))
+            del self.written[trial.id]
         written = self.written.get(trial.id, ("", 0))
         if written == (status, len(trial.epochs)):
             return
@@ -78,6 +83,7 @@ class RunWriter:
             self.run_ids[trial.id] = self._create(trial.id, trial.started, tags)
         run_id = self.run_ids[trial.id]
         tags = {STATUS_TAG: status, EPOCHS_TAG: str(len(trial.epochs))}
+        tags["raysbr.version.raysbr"] = trial.version
         if trial.hosts:
             tags |= {"raysbr.world_size": str(len(trial.hosts))}
             tags |= {"raysbr.hosts": ",".join(trial.hosts)}

@@ -3,23 +3,23 @@
 import json
 import logging
 import os
+import sqlite3
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
-
-from filelock import FileLock
+from urllib.parse import quote, unquote
 
 from raysbr.errors import InputError
 from raysbr.record.folder import local_folder
-from raysbr.redaction import redact
+from raysbr.redaction import redact_value, remember_secrets
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 SQLITE = "sqlite:///"
 UI_PORT = 5000
+REBUILD = "Delete it, and `raysbr sync NAME` writes each experiment again"
 QUIET_AND_PRIVATE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # else a call to a dead server blocks for minutes
@@ -45,18 +45,21 @@ class Store:
 
     @classmethod
     def choose(cls, uri: str | None, out: str) -> "Store":
-        uri = uri or f"{SQLITE}{local_folder(out) / 'mlflow' / 'mlflow.db'}"
+        uri = uri or SQLITE + quote(str(local_folder(out) / "mlflow" / "mlflow.db"))
         if uri.startswith(SQLITE):
-            return cls(f"{SQLITE}{Path(uri.removeprefix(SQLITE)).expanduser().resolve()}")
+            path, *options = uri.removeprefix(SQLITE).partition("?")
+            file = Path(unquote(path)).expanduser().resolve()
+            return cls("".join([SQLITE, quote(str(file)), *options]))
+        remember_secrets(uri)
         if uri.startswith("file:") or ("://" not in uri and uri != "databricks"):
             raise InputError(
-                f"the tracking URI {redact(uri)!r} is not a server or a database. "
+                f"the tracking URI {redact_value(uri)!r} is not a server or a database. "
                 "Give http://HOST:PORT, or sqlite:///PATH"
             )
         return cls(uri)
 
     def __str__(self) -> str:
-        return redact(self.uri)
+        return redact_value(self.uri)
 
     @property
     def is_server(self) -> bool:
@@ -64,7 +67,8 @@ class Store:
 
     @property
     def file(self) -> Path | None:
-        return Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
+        path = self.uri.removeprefix(SQLITE).partition("?")[0]
+        return Path(unquote(path)) if self.uri.startswith(SQLITE) else None
 
     @property
     def artifacts(self) -> Path | None:
@@ -74,16 +78,11 @@ class Store:
         configure_mlflow()
         from mlflow import MlflowClient
 
-        if self.file is None:
-            return MlflowClient(self.uri, self.uri)
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        # Two processes that create the tables at once both fail.
-        with FileLock(f"{self.file}.lock"):
-            from raysbr.tracking.mlflow_internals import create_database
+        from raysbr.tracking.sqlite_store import make_ready
 
-            assert self.artifacts is not None
-            create_database(_database_url(self.file), self.artifacts.as_uri())
-        return MlflowClient(_database_url(self.file), _database_url(self.file))
+        if self.file and self.artifacts:
+            make_ready(self.file, self.artifacts)
+        return MlflowClient(self.uri, self.uri)
 
     def experiment_id(self, client: "MlflowClient", name: str) -> str:
         """Creates the experiment, or brings a deleted one back."""
@@ -105,14 +104,12 @@ class Store:
 
     def serve_ui(self, port: int) -> None:
         """Becomes MLflow's server, on loopback, since it has no authentication."""
-        self.client()
-        uri = _database_url(self.file) if self.file else self.uri
+        try:
+            self.client()
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{self.file} is damaged ({error}). {REBUILD}") from None
         command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1"]
         command += ["--port", str(port), "--workers", "1"]
         if self.artifacts:
             command += ["--artifacts-destination", str(self.artifacts)]
-        os.execve(sys.executable, command, os.environ | {"MLFLOW_BACKEND_STORE_URI": uri})
-
-
-def _database_url(file: Path) -> str:
-    return f"{SQLITE}{file}"
+        os.execve(sys.executable, command, os.environ | {"MLFLOW_BACKEND_STORE_URI": self.uri})

@@ -9,15 +9,14 @@ from pydantic import BaseModel
 
 from raysbr.data.dataset import FoldSpec, Log, describe_periods, iso_time
 from raysbr.data.protocol.folds import Catalogue
-from raysbr.errors import InputError
+from raysbr.errors import DamagedError, InputError
 from raysbr.models.base import Model
-from raysbr.models.plugins import Plugin, entry_point_names
+from raysbr.models.plugins import Plugin, entry_point_names, from_entry_point
 from raysbr.models.registry import (
     PLUGINS,
     build_model,
     model_class,
     register,
-    resolve,
     short_name,
 )
 from raysbr.record.folder import Folder
@@ -95,18 +94,24 @@ def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> N
 
 def read_description(folder: Folder) -> SavedModel:
     if (content := folder.read(DESCRIPTION)) is None:
-        raise InputError(f"{folder} has no {DESCRIPTION}")
+        raise DamagedError(f"{folder} has no {DESCRIPTION}")
     return parse_stored(content, SavedModel, str(folder / DESCRIPTION), _from_format_1)
 
 
-def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedModel]:
+def read_checked(folder: Folder) -> tuple[SavedModel, bytes]:
+    """The description and the weights. It runs no stored code."""
     saved = read_description(folder)
     if (weights := folder.read(WEIGHTS)) is None:
-        raise InputError(f"{folder} has no {WEIGHTS}")
+        raise DamagedError(f"{folder} has no {WEIGHTS}")
     if hashlib.sha256(weights).hexdigest() != saved.weights_sha256:
-        raise InputError(f"{folder / WEIGHTS} is damaged: its checksum is wrong")
+        raise DamagedError(f"{folder / WEIGHTS} is damaged: its checksum is wrong")
     if any(len(domain.items) != len(domain.clicks) for domain in saved.domains):
-        raise InputError(f"{folder / DESCRIPTION} is damaged: its item lists differ in length")
+        raise DamagedError(f"{folder / DESCRIPTION} is damaged: its item lists differ in length")
+    return saved, weights
+
+
+def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedModel]:
+    saved, weights = read_checked(folder)
     if saved.plugin:
         _provide(saved.plugin, trust_code, folder)
     config = model_class(saved.model).Config.parse(saved.config, str(folder / DESCRIPTION))
@@ -133,7 +138,9 @@ def _from_format_1(stored: Json) -> Json:
 def _provide(plugin: Plugin, trust_code: bool, folder: Folder) -> None:
     """A model folder is data, so the code in it runs only on the user's word."""
     if short_name(plugin.name) in entry_point_names():
-        resolve(short_name(plugin.name))
+        installed = from_entry_point(short_name(plugin.name))
+        if installed.name == plugin.name:
+            register(installed.from_format_1() if installed.files != plugin.files else installed)
     if plugin.name in PLUGINS:
         return
     if not trust_code:

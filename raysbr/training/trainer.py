@@ -125,7 +125,7 @@ def _check_memory(name: str, config: ModelConfig, fold: Fold, placement: Placeme
         raise InputError(
             f"{short_name(name)} needs {needed / 1e9:,.1f} GB or more for {sum(sizes):,} items "
             f"with these settings, and this machine has {has / 1e9:,.1f} GB. "
-            "A higher --min-item-count leaves fewer items"
+            "Lower batch_size, max_length or dim, or leave fewer items with --min-item-count"
         )
 
 
@@ -141,6 +141,7 @@ class Trainer:
         self.seed, self.placement, self.epoch = seed, placement or Placement(), 0
         config = config.sized(len(fold.fitted))
         _check_cases(config, fold)
+        model_class(name).check_limits(config, lambda: fold.fitted)
         _check_memory(name, config, fold, self.placement)
         torch.manual_seed(seed)
         self.model = build_model(name, config, fold.catalogues, fold.has_time)

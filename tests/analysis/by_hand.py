@@ -19,6 +19,5 @@ def interval_by_hand(experiment, variant, base, comparisons):
     by_session = share.groupby(cases["group"]).sum() / by_case.ngroups
     variances = np.array([by_seed.var() / len(by_seed), by_session.var() * len(by_session)])
     degrees = np.array([len(by_seed) - 1, len(by_session) - 1])
-    freedom = variances.sum() ** 2 / (variances**2 / degrees).sum()
-    reach = stats.t.ppf(1 - 0.025 / comparisons, freedom) * variances.sum() ** 0.5
+    reach = (stats.t.ppf(1 - 0.025 / comparisons, degrees) ** 2 @ variances) ** 0.5
     return [by_seed.mean() - reach, by_seed.mean() + reach]

@@ -1,48 +1,64 @@
 """The verdicts on simulated studies, with seed noise and correlated prefixes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from devtools.simulated_studies import NOISES, false_verdicts, power, study
 from raysbr.analysis.statistics import paired_difference
-
-SEEDS, SESSIONS, VARIANTS = 5, 120, 3
-# The standard deviations that belong to a seed, to a session, and to one seed on one case.
-NOISES = {"seeds": (0.1, 0.05, 0.2), "sessions": (0.005, 0.6, 0.2), "mixed": (0.05, 0.3, 0.5)}
-
-
-def study(rng, noise, effect=0.0):
-    group = np.repeat(np.arange(SESSIONS), rng.geometric(0.2, SESSIONS))
-    domain = rng.integers(2, size=len(group))
-
-    def scores():
-        return (
-            rng.normal(0, noise[0], (SEEDS, 1))
-            + rng.normal(0, noise[1], SESSIONS)[group]
-            + rng.normal(0, noise[2], (SEEDS, len(group)))
-        )
-
-    base = scores()
-    return [
-        paired_difference(scores() + effect - base, group, domain, VARIANTS)
-        for _ in range(VARIANTS)
-    ]
 
 
 @pytest.mark.parametrize("noise", NOISES)
-def test_null_studies_rarely_get_a_verdict_and_real_effects_mostly_do(noise):
+@pytest.mark.parametrize("seeds", [2, 3, 5, 10])
+@pytest.mark.parametrize(
+    "variants", [1, *(pytest.param(count, marks=pytest.mark.slow) for count in (3, 8))]
+)
+def test_at_most_5_in_100_null_studies_get_a_verdict(noise, seeds, variants):
+    studies = 500
+    sampling_error = (0.05 * 0.95 / studies) ** 0.5
+    assert false_verdicts(noise, seeds, variants, studies) <= 0.05 + 2 * sampling_error
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_real_effects_are_found_as_often_as_a_row_says(noise):
     rng = np.random.default_rng(0)
-    null = [study(rng, NOISES[noise]) for _ in range(600)]
-    false_verdicts = np.mean([any(row.verdict != "inconclusive" for row in rows) for rows in null])
-    assert false_verdicts <= 0.06
+    null = [study(rng, noise, 5, 3)[0] for _ in range(60)]
+    detectable = np.mean([row.detectable for row in null])
+    assert power(noise, 5, 3, detectable, 150) == pytest.approx(0.8, abs=0.15)
 
-    def found(effect):
-        return np.mean(
-            [study(rng, NOISES[noise], effect)[0].verdict == "better" for _ in range(200)]
-        )
 
-    assert found(4 * np.std([rows[0].delta for rows in null])) > 0.55
-    assert found(np.mean([rows[0].detectable for rows in null])) == pytest.approx(0.8, abs=0.13)
+def test_seeds_that_happen_to_agree_do_not_narrow_the_interval():
+    values = np.random.default_rng(0).normal(size=400) + np.array([[0.01], [-0.01]])
+    groups, domain = np.arange(400), np.zeros(400, int)
+    low, high = paired_difference(values, groups, domain).interval
+    assert (high - low) / 2 > 12.7 * 0.01, "two seeds have one degree of freedom"
+
+
+@pytest.mark.parametrize(
+    ("effect", "margin", "verdict"),
+    [
+        (0, None, "inconclusive"),
+        (0, 1, "equivalent"),
+        (0, 0.05, "inconclusive"),
+        (0.5, 1, "equivalent"),
+        (1, 1, "better"),
+    ],
+)
+def test_an_interval_inside_the_margin_is_equivalent(effect, margin, verdict):
+    values = np.tile([-1.0, 1], 200)[None] + effect
+    assert (
+        paired_difference(values, np.arange(400), np.zeros(400, int), 1, margin).verdict == verdict
+    )
+
+
+def test_the_seeds_that_a_row_asks_for_are_enough():
+    rng, effect = np.random.default_rng(0), 0.15
+    pilots = [replace(study(rng, "dominant", 5, 1)[0], delta=effect) for _ in range(30)]
+    needed = int(np.median([pilot.seeds_needed for pilot in pilots]))
+    assert power("dominant", needed, 1, effect, 200) == pytest.approx(0.8, abs=0.15)
+    assert replace(study(rng, "none", 5, 1)[0], delta=0.01).seeds_needed is None
 
 
 def test_without_seed_noise_or_shared_sessions_it_is_students_interval():

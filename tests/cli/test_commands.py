@@ -1,10 +1,14 @@
 import json
+import re
 import sys
 
+import numpy as np
 import pytest
 
+import raysbr
 from devtools.processes import RAYSBR, SMALL, run
 from raysbr import __version__
+from raysbr.errors import InputError
 from raysbr.models import registry
 from raysbr.redaction import redact
 from raysbr.spaces.files import load_space
@@ -123,6 +127,65 @@ def test_version_and_completion(monkeypatch):
 )
 def test_credentials_are_removed(text, expected):
     assert redact(text) == expected
+
+
+@pytest.mark.parametrize(
+    "uri", ["http://ada:1 hunter's2@127.0.0.1:9", "http://127.0.0.1:9/?token=a hunter2"]
+)
+def test_a_secret_with_a_space_is_neither_printed_nor_stored(uri, cli, without_ray, tmp_path):
+    _, stdout, stderr = cli(
+        "sweep", "pop", "--shop", "sessions=40", "--tracking-uri", uri, "--json"
+    )
+    raysbr.run_sweep("pop", data_options={"shop": {"sessions": 41}}, tracking_uri=uri)
+    stored = [path.read_text() for path in tmp_path.glob("runs/*/*.json")]
+    assert "127.0.0.1:9" in stdout
+    assert not any(
+        "hunter" in text for text in (stdout, stderr, redact(f"at {uri} it failed"), *stored)
+    )
+
+
+def test_control_characters_in_ids_do_not_reach_the_terminal(cli, without_ray, tmp_path):
+    rows = [f"{s},\x1b[2J{i},\x1b]0;{'ab'[i % 2]}\x07" for s in range(30) for i in range(6)]
+    (tmp_path / "log.csv").write_text("\n".join(["session,item,domain", *rows]))
+    for words in (
+        ["sweep", "pop", "--data", "log.csv", "--name", "s"],
+        ["recommend", "s", "\x1b[2J1", "\x9b?"],
+        ["recommend", "s", "1", "--domain", "c"],
+    ):
+        printed = "".join(cli(*words)[1:])
+        assert "[2J" in printed or "]0;" in printed
+        assert not set(printed) & set("\x1b\x07\x9b")
+
+
+@pytest.mark.parametrize("option", ["workers", "gpus_per_trial", "name", "tracking_uri"])
+def test_train_model_refuses_what_it_cannot_do(option):
+    with pytest.raises(InputError, match=f"takes no '{option}'"):
+        raysbr.train_model("pop", **{option: 2})
+
+
+def test_train_picks_its_epoch_by_the_objective(cli):
+    words = [*SMALL, "--epochs", 6, "--threads", 1, "--objective", "recall_at_20", "--json"]
+    _, stdout, stderr = cli("train", "stamp", "--set", "schedule=constant", *words)
+    curves = np.array(re.findall(r"Recall@20 (\S+), MRR@20 (\S+)", stderr), float)
+    assert curves[:, 0].argmax() != curves[:, 1].argmax(), "or this test would show nothing"
+    assert json.loads(stdout)["epoch"] == curves[:, 0].argmax() + 1
+
+
+@pytest.mark.parametrize(
+    ("words", "notes"),
+    [
+        ("sweep pop --epochs 3 --trials 5", ["--epochs has no effect", "nothing to search"]),
+        (
+            "train srgnn --epochs 1 --threads 1 --set scoring=dot --set scale=3",
+            ["--set scale has no"],
+        ),
+        ("sweep srgnn --epochs 1 --trials 1 --set scale=3", []),
+    ],
+)
+def test_a_flag_without_effect_is_named(words, notes, cli, without_ray):
+    printed = cli(*words.split(), "--shop", "sessions=40")[1]
+    assert all(note in printed for note in notes)
+    assert ("no effect" in printed) == bool(notes)
 
 
 @pytest.mark.parametrize(

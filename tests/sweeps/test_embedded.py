@@ -1,9 +1,20 @@
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from devtools.processes import ROOT, run
+from devtools.processes import (
+    FAULTY,
+    RAYSBR,
+    ROOT,
+    SMALL,
+    background,
+    family,
+    run,
+    wait_for,
+    wait_until_ended,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +50,17 @@ def test_sigterm_stops_a_sweep_and_the_same_process_can_start_ray_again(tmp_path
 
 def test_leaving_ray_survives_garbage_collection_in_another_thread():
     assert run(sys.executable, ROOT / "tests/sweeps/litter.py").stdout == "left\n"
+
+
+@pytest.mark.parametrize("name", ["raylet", "gcs_server"])
+def test_a_dead_ray_is_named_and_leaves_nothing_behind(name, tmp_path):
+    (tmp_path / "gate").touch()
+    command = [*RAYSBR, "sweep", FAULTY, *SMALL, "--set", f"gate={tmp_path}/gate", "--parallel", 1]
+    with background(*command, cwd=tmp_path, stderr=subprocess.PIPE) as driver:
+        wait_for(lambda: list(tmp_path.glob("waiting-*")))
+        processes = family(driver)
+        next(each for each in processes if each.name() == name).kill()
+        message = driver.communicate(timeout=60)[1]
+        wait_until_ended(processes)
+    assert driver.returncode != 0
+    assert f"Ray's {name} process died" in message

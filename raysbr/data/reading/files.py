@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 from fsspec.compression import compr
@@ -18,6 +18,7 @@ from fsspec.utils import infer_compression
 from raysbr.errors import InputError
 
 MAX_LINE = 16 * 2**20  # characters
+MAX_EXPANSION, ALWAYS_READ = 100, 32 * 2**20  # times a compressed file's size, and bytes
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.(md|crc)$|thumbs\.db|desktop\.ini", re.I)
 
 
@@ -54,12 +55,34 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
+class _Bounded(io.RawIOBase):
+    """Decompressed content, refused once it is far more than a log of that file's size holds."""
+
+    def __init__(self, content: IO[bytes], path: Path) -> None:
+        self.content, self.path = content, path
+        self.left = max(MAX_EXPANSION * path.stat().st_size, ALWAYS_READ)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self.content.read(len(buffer))
+        self.left -= len(block)
+        if self.left < 0:
+            raise InputError(
+                f"{self.path} expands to more than the limit of {MAX_EXPANSION} times its size. "
+                "If it really is a log, unpack it first."
+            )
+        buffer[: len(block)] = block
+        return len(block)
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The decompressed content. Any failure to read it becomes an InputError."""
     try:
         with path.open("rb") as stored, _decompress(stored, path) as content:
-            yield content
+            yield content if content is stored else io.BufferedReader(_Bounded(content, path))
     except UnicodeDecodeError:
         raise InputError(
             f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8'). "

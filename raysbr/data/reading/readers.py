@@ -14,7 +14,13 @@ from pyarrow import parquet
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.columns import Columns, assign_roles
 from raysbr.data.reading.delimited import read_rows
-from raysbr.data.reading.files import numbered_lines, open_bytes, open_text
+from raysbr.data.reading.files import (
+    ALWAYS_READ,
+    MAX_EXPANSION,
+    numbered_lines,
+    open_bytes,
+    open_text,
+)
 from raysbr.data.reading.log_layouts import log_layout
 from raysbr.errors import InputError
 
@@ -65,6 +71,12 @@ def _read_parquet(path: Path, options: DataOptions) -> Columns:
             file = parquet.ParquetFile(
                 content if content.seekable() else pa.py_buffer(content.read())
             )
+            # A row takes four bytes or more as text, where the same limit holds.
+            if 4 * file.metadata.num_rows > max(MAX_EXPANSION * path.stat().st_size, ALWAYS_READ):
+                raise InputError(
+                    f"{path} expands to {file.metadata.num_rows:,} rows, more than the limit of "
+                    f"{MAX_EXPANSION} times its size"
+                )
             header = file.schema_arrow.names
             first = next(file.iter_batches(1, use_threads=False), None)
             if first is None:

@@ -45,6 +45,10 @@ def read_sources(
     draft.facts["sources"] = [part.description for part in parts]
     if orders := {p.description["day_first"] for p in parts if "day_first" in p.description}:
         draft.facts["detected"]["day_first"] = orders.pop() if len(orders) == 1 else None
+    if options.time_format and not any(part.description["time"] for part in parts):
+        draft.notes.append("The data has no times, so --time-format has no effect.")
+    if options.format and not all(isinstance(source, str) for source in training):
+        draft.notes.append("A DataFrame has no file format, so that option has no effect on it.")
     if skipped := sum(part.skipped for part in parts):
         draft.drop("rows with an empty cell", skipped)
     if any(part.description["time"] == ASSUMED_SECONDS for part in parts):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from raysbr.data.dataset import DAY
+from raysbr.data.dataset import COUNTED_CLICKS, DAY
 from raysbr.data.protocol.folds import Stream
 
 BYTES_PER_PAIR = 40  # of a sparse product, while its strongest entries are picked
@@ -14,7 +14,7 @@ BYTES_PER_PAIR = 40  # of a sparse product, while its strongest entries are pick
 
 @dataclass(frozen=True)
 class Sessions:
-    """One domain's clicks. A session is a sequence, so for two domains it is a user."""
+    """One domain's counted clicks. A session is a sequence, so for two domains it is a user."""
 
     item: NDArray[np.int32]  # per click
     session: NDArray[np.intp]  # per click
@@ -23,11 +23,15 @@ class Sessions:
 
     @classmethod
     def of(cls, stream: Stream, items: int) -> "Sessions":
-        length = np.diff(stream.bounds)
+        whole = np.diff(stream.bounds)
+        length = np.minimum(whole, COUNTED_CLICKS)
+        counted = (
+            np.repeat(stream.bounds[1:], whole) - np.arange(len(stream.item)) <= COUNTED_CLICKS
+        )
         age = np.zeros(len(length))
         if stream.time is not None:
             age = (stream.time.max() - stream.time[stream.bounds[1:] - 1]) / DAY
-        return cls(stream.item, np.repeat(np.arange(len(length)), length), age, items)
+        return cls(stream.item[counted], np.repeat(np.arange(len(length)), length), age, items)
 
     def incidence(self) -> sparse.csr_array:
         """Sessions by items: 1 where the session has the item."""
@@ -42,7 +46,7 @@ class Sessions:
 
 
 def cooccurrence_bytes(items: int, fitted: Stream) -> int:
-    pairs = np.square(np.diff(fitted.bounds).astype(np.int64)).sum()
+    pairs = np.square(np.minimum(np.diff(fitted.bounds), COUNTED_CLICKS).astype(np.int64)).sum()
     return BYTES_PER_PAIR * min(int(pairs), items**2)
 
 

@@ -65,7 +65,8 @@ class Stan(CountingModel):
         clicks = np.arange(len(sessions.item))
         key = sessions.session * sessions.items + sessions.item
         last = clicks[::-1][np.unique(key[::-1], return_index=True)[1]]
-        position = (last - stream.bounds[sessions.session[last]] + 1).astype(np.int32)
+        first = np.searchsorted(sessions.session, sessions.session[last])
+        position = (last - first + 1).astype(np.int32)
         cells = sessions.session[last], sessions.item[last]
         shape = len(sessions.age), sessions.items
         newest_first = np.lexsort((-np.arange(shape[0]), sessions.age))

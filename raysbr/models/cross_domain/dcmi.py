@@ -1,6 +1,6 @@
 """DCMI: dual cross-domain recommendation with multi-channel interaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -9,7 +9,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from raysbr.data.batches import Batch, Clicks
-from raysbr.data.protocol.folds import Catalogue
+from raysbr.data.protocol.folds import Cases, Catalogue
+from raysbr.errors import InputError
 from raysbr.models.base import NeuralModel, Scorer
 from raysbr.models.cross_domain.dcmi_channels import (
     CrossAttention,
@@ -23,6 +24,8 @@ from raysbr.models.session.srgnn import GnnConfig
 from raysbr.models.sharing import global_rows
 
 DIRECTIONS = {"both": (0, 1), "first": (0,), "second": (1,)}
+MOST_ATTENDED = 2**28  # about 6 GB in a training step
+SCORED_AT_ONCE = 512
 
 
 class DcmiConfig(GnnConfig):
@@ -133,6 +136,21 @@ class Dcmi(NeuralModel):
             if scored or self.reads_other:
                 self.towers[domain] = Tower(config, catalogue, scored)
                 self.add_module(f"tower{domain}", self.towers[domain])
+
+    @classmethod
+    def check_limits(cls, config: DcmiConfig, fitted: Callable[[], Cases]) -> None:
+        """Attention pairs every click with each of the other domain's, in every dimension."""
+        super().check_limits(config, fitted)
+        per_pair = max(config.batch_size, SCORED_AT_ONCE) * config.dim
+        if not config.attention or per_pair * config.max_length**2 <= MOST_ATTENDED:
+            return
+        first, second = (np.minimum(s.end - s.start, config.max_length) for s in fitted().streams)
+        if (attended := per_pair * np.mean(first * second.astype(float))) > MOST_ATTENDED:
+            raise InputError(
+                f"DCMI's attention would hold {attended:,.0f} numbers for each batch of these "
+                f"histories, and the limit is {MOST_ATTENDED:,}. "
+                "Lower max_length, dim or batch_size"
+            )
 
     @property
     def scored_domains(self) -> Sequence[int]:
