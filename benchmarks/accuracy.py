@@ -20,8 +20,10 @@ from raysbr.training.devices import tune_process
 SINGLE_DOMAIN = [name for name, kind in MODELS.items() if not kind.cross_domain]
 SETS = {"yoochoose-1-64": SINGLE_DOMAIN, "retailrocket": ["srgtm", "srgnn", "niser", "stan"]}
 MIN_PREFIX = {"yoochoose-1-64": 1, "retailrocket": 2}
-# Without the repeat bonus, so that each figure is the paper's architecture's own.
-NEURAL = {"repeat_bonus": False, "dropout": 0.25, "batch_size": 512, "learning_rate": 0.007}
+# Without raysbr's additions, so that each figure is the paper's architecture's own.
+EVERY_MODEL = {"fallback": "popular"}
+NEURAL = {"input_skip": False, "width_scaling": False, "unit_fusion": False, "scale": 12}
+NEURAL |= {"repeat_bonus": False, "dropout": 0.25, "batch_size": 512, "learning_rate": 0.007}
 RECIPES: dict[str, dict[str, Any]] = {
     "yoochoose-1-64": NEURAL | {"epochs": 4, "label_smoothing": 0.2, "recency": 1.5},
     "retailrocket": NEURAL | {"epochs": 4},
@@ -54,7 +56,7 @@ def main() -> None:
         print("| Model | Ours | Published | Fit | Scoring |\n|---|--:|--:|--:|--:|")
         for model in options.models or SETS[name]:
             kind = model_class(model)
-            fixed = RECIPES[name] if issubclass(kind, NeuralModel) else {}
+            fixed = EVERY_MODEL | (RECIPES[name] if issubclass(kind, NeuralModel) else {})
             space = load_space(model, preset=PRESETS.get((name, model)), fixed=fixed)
             started = time.process_time()
             result = train_once(model, kind.Config(**space.defaults), dataset, period == "test")

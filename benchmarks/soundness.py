@@ -32,6 +32,7 @@ TABLES: dict[str, list[Row]] = {
         for data in (SPARSE, WEEK, DENSE)
         for model in ("stan", "srgtm", "srgnn", "csrm", "narm")
     ]
+    + [(SPARSE, "stan", {"fallback": "popular"}, 1), (SPARSE, "srgtm", {"fallback": "popular"}, 3)]
     + [(PAIR, "stan", {}, 1), (PAIR, "dcmi", {}, 3)],
     "thresholds": [
         (data, model, {"min_item_count": count}, 1)

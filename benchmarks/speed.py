@@ -37,6 +37,7 @@ from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate
 
 PLAIN = {"loss": "full", "repeat_bonus": False}
+PLAIN |= {"input_skip": False, "width_scaling": False, "unit_fusion": False}
 EQUAL = PLAIN | {"dim": 100, "batch_size": 100}
 AS_RECBOLE = {
     "narm": EQUAL | {"scoring": "dot", "dropout": 0.25, "state_dropout": 0.5},

@@ -110,7 +110,7 @@ class NeuralConfig(ModelConfig):
         if self.epochs:
             return self
         epochs = min(max(-(-CASES_TO_SEE // max(cases, 1)), FEWEST_EPOCHS), MOST_EPOCHS)
-        patience = self.patience or max(epochs // 3, 2)
+        patience = self.patience or max(epochs // 3, 3)
         return self.model_copy(update={"epochs": epochs, "patience": patience})
 
     def unused(self, has_time: bool) -> set[str]:

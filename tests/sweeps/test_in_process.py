@@ -74,6 +74,8 @@ def test_resources_that_cannot_fit_are_an_error(need, tmp_path):
 def test_ddp_prunes_and_survives_the_death_of_a_rank(tmp_path):
     gate = tmp_path / "gate"
     gate.touch()
+    space = tmp_path / "space.yaml"
+    space.write_text((ROOT / "tests/faulty.yaml").read_text().replace("false", "true"))
 
     def kill_a_rank():
         try:
@@ -87,7 +89,7 @@ def test_ddp_prunes_and_survives_the_death_of_a_rank(tmp_path):
         killer = pool.submit(kill_a_rank)
         result = raysbr.run_sweep(
             FAULTY, trials=6, workers=2, parallel=1, settings={"gate": str(gate)},
-            data_options=SHOP, out=tmp_path, name="ddp",
+            space=space, data_options=SHOP, out=tmp_path, name="ddp",
         )  # fmt: skip
     first = assert_whole(tmp_path, "ddp", 6).search_trials()[0]
     assert (first.status, first.epochs[:1]) == ("completed", killer.result())

@@ -16,7 +16,7 @@ SHOP = {"data_options": {"shop": TINY}}
 
 
 @pytest.mark.parametrize(
-    ("cases", "epochs", "patience"), [(500, 40, 13), (10_000, 16, 5), (10**7, 4, 2)]
+    ("cases", "epochs", "patience"), [(500, 40, 13), (10_000, 16, 5), (10**7, 4, 3)]
 )
 def test_the_default_length_follows_the_data(cases, epochs, patience):
     config = NeuralConfig().sized(cases)
