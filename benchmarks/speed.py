@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,11 @@ from raysbr.experiments.train_once import train_once
 from raysbr.models.registry import model_class
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
+from raysbr.record.schema import Trial
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate
+from raysbr.training.trainer import Trainer
 
 PLAIN = {"loss": "full", "repeat_bonus": False}
 PLAIN |= {"input_skip": False, "width_scaling": False, "unit_fusion": False}
@@ -133,22 +135,23 @@ def _with_both_encoders(runner: Ours) -> Ours:
     return runner
 
 
-def _bare_trial(folder: Path, params: dict, epochs: int, refit: bool, cache: dict = {}) -> None:  # noqa: B006
-    from raysbr.training.trainer import Trainer
+@cache
+def _bare_fold(folder: Path, spec: FoldSpec) -> Fold:
+    return make_fold(ready_made(folder).log, spec)
 
-    if not cache:
-        tune_process(1)
-        dataset = ready_made(folder)
-        cache |= {False: fold_of(dataset, Period.VALIDATION), True: fold_of(dataset)}
-    trainer = Trainer("srgtm", model_class("srgtm").Config.parse(params, ""), cache[refit], 0)
-    for epoch in range(1, epochs + 1):
+
+def _bare_trial(folder: Path, trial: Trial) -> None:
+    tune_process(1)
+    fold, config = _bare_fold(folder, trial.fold), model_class(trial.model).Config(**trial.params)
+    trainer = Trainer(trial.model, config, fold, trial.seed)
+    for epoch in range(1, len(trial.epochs) + 1):
         trainer.train_epoch()
-        if not refit or epoch == epochs:
-            evaluate(trainer.model, cache[refit])
+        if not trial.refits or epoch == len(trial.epochs):
+            evaluate(trainer.model, fold)
 
 
 def sweep_overhead(data: Path) -> None:
-    """The bare loop gets the same configs and epochs, on as many processes, then the refit."""
+    """The bare loop gets the same configs and epochs, on as many processes, then the refits."""
     folder, cores = data / "yoochoose-100k", multiprocessing.cpu_count()
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "raysbr.sweep", "srgtm", "--trials", "20", "--json"]
@@ -168,9 +171,7 @@ def sweep_overhead(data: Path) -> None:
     with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
         for refit in (False, True):
             chosen = [trial for trial in trials if bool(trial.refits) == refit]
-            for job in [
-                pool.submit(_bare_trial, folder, t.params, len(t.epochs), refit) for t in chosen
-            ]:
+            for job in [pool.submit(_bare_trial, folder, trial) for trial in chosen]:
                 job.result()
     bare = time.perf_counter() - started
     print(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from raysbr.data.reading.cleaning import PADDING
 from raysbr.settings import Settings
@@ -41,6 +41,8 @@ class Stock(Settings):
 
 class Query(Stock):
     """Clicks, oldest first. `other_items` are those in the model's other domain."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     items: Ids
     times: list[Seconds] | None = None

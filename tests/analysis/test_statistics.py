@@ -13,12 +13,13 @@ from raysbr.analysis.statistics import paired_difference
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("seeds", [2, 3, 5, 10])
 @pytest.mark.parametrize(
-    "variants", [1, *(pytest.param(count, marks=pytest.mark.slow) for count in (3, 8))]
+    "variants", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 8))]
 )
 def test_at_most_5_in_100_null_studies_get_a_verdict(noise, seeds, variants):
-    studies = 500
+    studies = 1000
     sampling_error = (0.05 * 0.95 / studies) ** 0.5
-    assert false_verdicts(noise, seeds, variants, studies) <= 0.05 + 2 * sampling_error
+    # Three errors, since one of 36 cells would often pass two by chance.
+    assert false_verdicts(noise, seeds, variants, studies) <= 0.05 + 3 * sampling_error
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -55,7 +56,7 @@ def test_an_interval_inside_the_margin_is_equivalent(effect, margin, verdict):
 
 def test_the_seeds_that_a_row_asks_for_are_enough():
     rng, effect = np.random.default_rng(0), 0.15
-    pilots = [replace(study(rng, "dominant", 5, 1)[0], delta=effect) for _ in range(30)]
+    pilots = [replace(study(rng, "dominant", 5, 1)[0], delta=effect) for _ in range(200)]
     needed = int(np.median([pilot.seeds_needed for pilot in pilots]))
     assert power("dominant", needed, 1, effect, 200) == pytest.approx(0.8, abs=0.15)
     assert replace(study(rng, "none", 5, 1)[0], delta=0.01).seeds_needed is None

@@ -69,4 +69,4 @@ def test_from_a_sweep_in_format_1(cli, without_ray, tmp_path):
     best = json.loads(cli(*words.split())[1])["best"]
     assert [best["params"][key] for key in ("dim", "max_length", "epochs")] == [8, 4, 3]
     assert best["params"]["input_skip"], "a new sweep has today's defaults"
-    assert best["test"]["known_share"] < 1, "and today's rule for unknown targets"
+    assert best["validation"]["known_share"] < 1, "and today's rule for unknown targets"

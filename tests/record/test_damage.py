@@ -53,7 +53,13 @@ def essence(stdout):
 
 
 @pytest.mark.parametrize("file", FILES)
-@pytest.mark.parametrize("damage", ["deleted", "truncated", "truncated without a backup"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "truncated without a backup",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("deleted", "truncated")),
+    ],
+)
 def test_a_lost_file(file, damage, original, cli, tmp_path):
     path = tmp_path / "runs" / "s" / file.format(winner=original["result"][0]["trial"])
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

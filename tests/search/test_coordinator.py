@@ -29,6 +29,12 @@ DATASET = prepare(DATA)
 UNTIMED = prepare(DataOptions(), frames=[simulate(DATA.shop).drop(columns="timestamp")])
 
 
+@pytest.fixture(autouse=True)
+def _no_repair(monkeypatch):
+    """A formula writes no cases or models, and those would count as lost."""
+    monkeypatch.setattr("raysbr.experiments.resuming.repair", lambda experiment: None)
+
+
 def coordinator_for(folder, trials, space=None, earlier=None, **options):
     plan = sweep_plan("dcmi", space or load_space("dcmi"), DATASET, trials, None, seed=0)
     if earlier:
