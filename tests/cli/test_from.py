@@ -69,4 +69,5 @@ def test_from_a_sweep_in_format_1(cli, without_ray, tmp_path):
     best = json.loads(cli(*words.split())[1])["best"]
     assert [best["params"][key] for key in ("dim", "max_length", "epochs")] == [8, 4, 3]
     assert best["params"]["input_skip"], "a new sweep has today's defaults"
-    assert best["validation"]["known_share"] < 1, "and today's rule for unknown targets"
+    dropping = commands["half-plugin"]["trials"]["sasrec-0000"]["cases"]
+    assert best["validation"]["cases"] > dropping, "and today's rule for unknown targets"
