@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-RISE = 0.01  # over the last third of the epochs, as a share of the score
+RISE = 0.02  # over the last third of the epochs, as a share of the score
 LONGEST_SESSION, HIGHEST_ALIGNMENT, MOST_SATURATED = 1000.0, 0.99, 0.95
 
 
