@@ -85,7 +85,7 @@ def test_spreadsheet_day_numbers_need_a_format(clicks, load):
         ("1700000000000", "1700000000", "other times, which are milliseconds"),
         ("1700000000", "0", "other times"),
         ("1700000000", "1.7E+09", "rounded by a spreadsheet"),
-        ("1700000000", "9" * 400, "other times"),
+        ("1700000000", "9" * 400, "too large"),
         ("20240131", "20240231", "does not fit the pattern"),
         ("2024-01-31T10:00:00Z", "2024-01-31T10:00:00", "with and without a UTC offset"),
         ("2024-01-31", "2024-13-01", "no valid month"),

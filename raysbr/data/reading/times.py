@@ -82,6 +82,7 @@ def parse_numbers(columns: Columns, role: str) -> NDArray[Any]:
     columns.refuse(role, matches(column, r"^\d{1,3},\d{3}$"), "may hold thousands or decimals")
     rounded = matches(column, r"^\d([.,]\d{1,5})?E\+\d+$")
     columns.refuse(role, rounded, "was rounded by a spreadsheet. Export the original again.")
+    columns.refuse(role, matches(column, r"^[+-]?\d{300}|[eE]\+?\d{3}"), "is too large")
     return pc.replace_substring(column, ",", ".").cast(pa.float64()).to_numpy()
 
 
