@@ -2,7 +2,7 @@
 defaults:
   {memory: false, dwell: none, steps: 0, dim: 192, dropout: 0.2, label_smoothing: 0.25, recency: 1.5,
    blend: 0.15, batch_size: 1024, learning_rate: 0.009, epochs: 4, scale: 12,
-   input_skip: false, width_scaling: false, bonus_rate: 1}
+   input_skip: false, width_scaling: false, bonus_rate: 1, fallback: popular}
 
 search:
   steps: [0, 1]
