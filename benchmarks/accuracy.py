@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import ready_made
+from benchmarks.public_data import ready_made
 from raysbr.experiments.train_once import train_once
 from raysbr.models.base import NeuralModel
 from raysbr.models.registry import MODELS, model_class

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import optuna
 
-from benchmarks.speed import ready_made
+from benchmarks.public_data import ready_made
 from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.data.protocol.folds import make_fold
 from raysbr.experiments.plans import digest

@@ -15,7 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from benchmarks.speed import ready_made
+from benchmarks.public_data import ready_made
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare

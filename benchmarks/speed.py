@@ -1,239 +1,136 @@
-"""All speed figures of docs/speed.md. Run it on an idle machine:
+"""The speed figures of docs/speed.md. Run it on an idle machine, in a clone with its history:
 
-    python -m benchmarks.speed DATA_FOLDER [--only steps ...]
-
-The folder holds yoochoose-1-64, yoochoose-100k and amazon-food-kitchen, as the page describes.
+python -m benchmarks.speed DATA_FOLDER [--only recbole release ...]
 """
 
 import argparse
-import json
-import multiprocessing
-import resource
-import subprocess
-import sys
+import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 
-from benchmarks.steps import Ours, RecBole, median_speeds, product_rate
-from raysbr.data.batches import Batch
-from raysbr.data.dataset import CaseRules, Dataset, FoldSpec, Log, Period
-from raysbr.data.options import DataOptions
-from raysbr.data.prepare import prepare
-from raysbr.data.protocol.folds import Fold, make_fold
+from benchmarks.large_catalogue import ddp_steps, evaluation
+from benchmarks.public_data import fold_of, food_kitchen, ready_made
+from benchmarks.rivals import RecBole, Release
+from benchmarks.steps import Ours, Runner, median_speeds, product_rate
+from benchmarks.sweep_overhead import sweep_overhead
+from raysbr.data.batches import Batcher
+from raysbr.data.dataset import Period
 from raysbr.experiments.train_once import train_once
 from raysbr.models.registry import model_class
-from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Trial
+from raysbr.serving.recommender import Recommender
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import tune_process
-from raysbr.training.evaluation import evaluate
-from raysbr.training.trainer import Trainer
+from raysbr.training.saved import TrainingData, save_model
 
-PLAIN = {"loss": "full", "repeat_bonus": False}
-PLAIN |= {"input_skip": False, "width_scaling": False, "unit_fusion": False}
-EQUAL = PLAIN | {"dim": 100, "batch_size": 100}
+EQUAL = {"dim": 100, "batch_size": 100, "loss": "full", "scoring": "dot", "repeat_bonus": False}
+EQUAL |= {"input_skip": False, "width_scaling": False}
 AS_RECBOLE = {
-    "narm": EQUAL | {"scoring": "dot", "dropout": 0.25, "state_dropout": 0.5},
-    "srgnn": EQUAL | {"scoring": "dot", "dropout": 0},
+    "srgnn": EQUAL | {"dropout": 0},
+    "narm": EQUAL | {"dropout": 0.25, "state_dropout": 0.5},
 }
-NO_CHANNELS = {"contrastive": False, "adversarial": False, "attention": False}
+REQUESTS = 300
 
 
-def ready_made(folder: Path, **options: Any) -> Dataset:
-    train, test = (str(next(folder.glob(f"{side}.*"))) for side in ("train", "test"))
-    return prepare(DataOptions(data=(train,), test_data=(test,), **options))
-
-
-def fold_of(dataset: Dataset, period: Period = Period.TEST) -> Fold:
-    return make_fold(dataset.log, FoldSpec.scoring(period, dataset.rules))
-
-
-def show(runners: dict[str, Ours | RecBole], examples: int) -> dict[str, float]:
-    speeds, rate = median_speeds(runners, examples), product_rate("auto")
+def show(runners: dict[str, Runner], examples: int) -> None:
+    speeds = median_speeds(runners, examples)
     base = next(iter(speeds.values()))
     for name, runner in runners.items():
-        line = f"  {name:<38}{speeds[name]:>8,.0f} examples/s{speeds[name] / base:>7.2f}x"
-        if isinstance(runner, Ours) and runner.device.type == "cpu":
-            limit = product_rate(runner.config.precision) / runner.flops_per_example()
-            line += f"{speeds[name] / limit:>7.0%} of the limit"
+        line = f"  {name:<16}{speeds[name]:>8,.0f} examples/s{speeds[name] / base:>7.2f}x"
+        if isinstance(runner, Ours):
+            rate = product_rate(runner.config.precision)
+            share = speeds[name] * runner.flops_per_example() / rate
+            line += f"{share:>7.0%} of the limit at {rate / 1e9:.0f} GFLOP/s"
         print(line, flush=True)
-    print(f"  (matrix products: {rate / 1e9:.0f} GFLOP/s)")
-    return speeds
 
 
-def against_recbole(data: Path, environment: Path, fit_preset: bool) -> None:
-    dataset = ready_made(data / "yoochoose-1-64")
-    fold = fold_of(dataset)
+def against_recbole(data: Path, environment: Path) -> None:
+    fold = fold_of(ready_made(data / "yoochoose-1-64"))
     for model, equal in AS_RECBOLE.items():
         print(f"{model} on yoochoose-1-64: d 100, batch 100, full softmax")
         recbole = RecBole(model, fold, environment)
-        runners: dict[str, Ours | RecBole] = {"RecBole 1.2.1": recbole}
-        for precision in ("auto", "fp32"):
-            runners[f"raysbr, {precision}"] = Ours(model, fold, precision=precision, **equal)
-        if torch.cuda.is_available():
-            runners["raysbr, CUDA"] = Ours(model, fold, "cuda", **equal)
-        speeds = show(runners, 5000)
+        ours = {f"raysbr, {p}": Ours(model, fold, precision=p, **equal) for p in ("auto", "fp32")}
+        show({"RecBole 1.2.1": recbole, **ours}, 3000)
         recbole.close()
-    if fit_preset:
-        config = model_class("srgtm").Config.parse(load_space("srgtm", preset="fast").defaults, "")
-        result = train_once("srgtm", config, dataset, final=True)
-        four_epochs, test = 4 * len(fold.fitted) / speeds["RecBole 1.2.1"], result["test"]
-        print(
-            f"srgtm, preset fast: test {test['recall_at_20']:.2%} / {test['mrr_at_20']:.2%} "
-            f"after {result['cpu_seconds']:.0f} CPU s, "
-            f"{result['cpu_seconds'] / four_epochs:.3f} of "
-            f"the {four_epochs:.0f} s that RecBole's SR-GNN needs for four epochs"
-        )
 
 
-def models(data: Path) -> None:
-    for name in ("yoochoose-1-64", "yoochoose-100k"):
-        print(f"SR-GTM on {name}: d 100, batch 100")
-        fold = fold_of(ready_made(data / name))
-        without = Ours("srgtm", fold, memory=False, **EQUAL)
-        memory = Ours("srgtm", fold, memory_size=10_000, neighbors=256, **EQUAL)
-        show({"without memory": without, "10,000 entries, k 256": memory}, 3000)
-
-    print("DCMI on amazon-food-kitchen: d 64, batch 256")
-    files = tuple(str(data / "amazon-food-kitchen" / f"{d}.csv.gz") for d in ("food", "kitchen"))
-    fold = fold_of(prepare(DataOptions(data=files)), Period.VALIDATION)
-    dcmi = partial(Ours, "dcmi", fold, dim=64, **PLAIN)
-    runners: dict[str, Ours | RecBole] = {
-        "both encoders on every example": _with_both_encoders(dcmi(**NO_CHANNELS)),
-        "only the target's encoder": dcmi(**NO_CHANNELS),
-        "without eq. 12": dcmi(adversarial=False),
-        "whole": dcmi(),
-    }
-    show(runners, 4096)
+def against_the_release(data: Path) -> None:
+    work = {"srgtm": ready_made(data / "yoochoose-1-64"), "dcmi": food_kitchen(data)}
+    for model, dataset in work.items():
+        print(f"{model} with its defaults")
+        fold = fold_of(dataset, Period.VALIDATION)
+        ours = Ours(model, fold, **load_space(model).defaults)
+        release = Release(model, fold, ours.config)
+        show({"0.1.0": release, "today": ours}, 10_240)
+        release.close()
 
 
-def _with_both_encoders(runner: Ours) -> Ours:
-    """Without channels DCMI skips the other domain's input. This runs it, forward and backward."""
-    model = runner.learner.model
-
-    def loss(batch: Batch) -> torch.Tensor:
-        parts = []
-        for domain, tower in model.towers.items():
-            rows = batch.domain_rows[domain]
-            own = tower.encode(batch.sides[domain]).split(batch.domain_rows)[domain]
-            vectors, candidates = tower.vectors(own, None), tower.head.candidates()
-            parts.append(
-                tower.head.loss(vectors, own.clicks, batch.target[rows], candidates).mean()
-            )
-        return parts[0] + parts[1]
-
-    runner.learner.loss_of = loss
-    return runner
+def time_to_a_published_figure(data: Path) -> None:
+    config = model_class("srgtm").Config.parse(load_space("srgtm", preset="fast").defaults, "")
+    result = train_once("srgtm", config, ready_made(data / "yoochoose-1-64"), final=True)
+    scores = f"{result['test']['recall_at_20']:.2%} / {result['test']['mrr_at_20']:.2%}"
+    print(f"srgtm, preset fast: test {scores} after {result['cpu_seconds']:.0f} CPU s")
 
 
-@cache
-def _bare_fold(folder: Path, spec: FoldSpec) -> Fold:
-    return make_fold(ready_made(folder).log, spec)
+@torch.no_grad()
+def _median_ms(work: dict[str, Callable[[int], object]]) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in work}
+    for request in range(REQUESTS):
+        for name, function in work.items():
+            started = time.perf_counter()
+            function(request)
+            times[name].append(1000 * (time.perf_counter() - started))
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
-def _bare_trial(folder: Path, trial: Trial) -> None:
-    tune_process(1)
-    fold, config = _bare_fold(folder, trial.fold), model_class(trial.model).Config(**trial.params)
-    trainer = Trainer(trial.model, config, fold, trial.seed)
-    for epoch in range(1, len(trial.epochs) + 1):
-        trainer.train_epoch()
-        if not trial.refits or epoch == len(trial.epochs):
-            evaluate(trainer.model, fold)
-
-
-def sweep_overhead(data: Path) -> None:
-    """The bare loop gets the same configs and epochs, on as many processes, then the refits."""
-    folder, cores = data / "yoochoose-100k", multiprocessing.cpu_count()
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "raysbr.sweep", "srgtm", "--trials", "20", "--json"]
-        command += [
-            "--data",
-            folder / "train.tsv",
-            "--test-data",
-            folder / "test.tsv",
-            "--out",
-            out,
-        ]
-        started = time.perf_counter()
-        result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        swept = time.perf_counter() - started
-        trials = Experiment.open(Folder.at(out), result["name"]).trials.values()
-    started = time.perf_counter()
-    with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
-        for refit in (False, True):
-            chosen = [trial for trial in trials if bool(trial.refits) == refit]
-            for job in [pool.submit(_bare_trial, folder, trial) for trial in chosen]:
-                job.result()
-    bare = time.perf_counter() - started
+def latency(data: Path) -> None:
+    fold = fold_of(ready_made(data / "retailrocket", min_prefix=2))
+    ids, stream = fold.catalogues[0].ids, fold.scored.streams[0]
+    rows = np.flatnonzero(fold.scored.input_length)[:REQUESTS]
+    requests = [[ids[i] for i in stream.item[stream.start[r] : stream.end[r]]] for r in rows]
+    with tempfile.TemporaryDirectory() as folder:
+        trained = Ours("srgtm", fold).learner.model
+        save_model(Folder.at(folder), "srgtm", trained, TrainingData(simulated=False))
+        recommender = Recommender(Folder.at(folder))
+    model, batches = recommender.model, list(Batcher(fold.scored, 20).batches(rows, 1))
+    items, query = model.head.all_items().detach(), torch.randn(1, model.config.dim)
+    ms = _median_ms(
+        {
+            "request": lambda n: recommender.recommend(requests[n]),
+            "encoder": lambda n: model.encode(batches[n]),
+            "product": lambda n: query @ items.T,
+        }
+    )
     print(
-        f"A sweep of 20 SR-GTM trials on yoochoose-100k ({result['outcomes']}), {cores} cores: "
-        f"{swept:.0f} s, against {bare:.0f} s in a bare loop: {swept / bare:.2f}x"
+        f"One request to default SR-GTM with {len(ids):,} items: {ms['request']:.2f} ms, "
+        f"{ms['request'] / (ms['encoder'] + ms['product']):.2f}x the encoder's "
+        f"{ms['encoder']:.2f} ms plus the catalogue product's {ms['product']:.2f} ms"
     )
-
-
-def _large_catalogue(items: int) -> tuple[float, float, float]:
-    tune_process(1)
-    rng, scored = np.random.default_rng(0), 2500
-    popular = (items ** rng.random(2_000_000 - items + scored)).astype(np.int32) - 1
-    item = np.concatenate([rng.permutation(np.r_[:items, popular[scored:]]), popular[:scored]])
-    log = Log(
-        sequence=np.arange(len(item), dtype=np.int32) // 5,
-        item=item.astype(np.int32),
-        domain=np.zeros(len(item), np.int8),
-        period=(np.arange(len(item)) >= len(item) - scored).astype(np.int8),
-        time=None,
-        item_ids=pa.array(np.arange(items)).cast(pa.string()),
-        domains=("all",),
-    )
-    fold = make_fold(log, FoldSpec.scoring(Period.VALIDATION, CaseRules(1, 1, False)))
-    assert len(fold.catalogues[0]) == items
-    runner = Ours("srgnn", fold, dim=64, loss="sampled")
-    step = runner.batch_size / median_speeds({"": runner}, 10_240)[""]
-    started = time.process_time()
-    cases = evaluate(runner.learner.model, fold).metrics["cases"]
-    per_case = (time.process_time() - started) / cases
-    return step, per_case, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
-def catalogue() -> None:
-    print("SR-GNN on generated clicks: d 64, batch 256, 2,048 sampled negatives")
-    steps = []
-    for items in (100_000, 1_000_000):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            step, per_case, gigabytes = pool.submit(_large_catalogue, items).result()
-        steps.append(step)
-        print(
-            f"  {items:>9,} items: {1000 * step:.1f} ms a step ({step / steps[0]:.2f}x), "
-            f"{1000 * per_case:.2f} ms an evaluated case, peak {gigabytes:.2f} GB"
-        )
 
 
 def main() -> None:
-    parts = ["steps", "preset", "models", "catalogue", "sweep"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--recbole-env", type=Path, default=Path(".venv-recbole"))
+    parts = {
+        "recbole": lambda: against_recbole(options.data, options.recbole_env),
+        "release": lambda: against_the_release(options.data),
+        "preset": lambda: time_to_a_published_figure(options.data),
+        "latency": lambda: latency(options.data),
+        "evaluation": evaluation,
+        "ddp": ddp_steps,
+        "sweep": lambda: sweep_overhead(options.data),
+    }
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     tune_process(1)
-    # First, while this process is small: a child's peak memory starts from its parent's.
-    if "catalogue" in options.only:
-        catalogue()
-    if {"steps", "preset"} & set(options.only):
-        against_recbole(options.data, options.recbole_env, "preset" in options.only)
-    if "models" in options.only:
-        models(options.data)
-    if "sweep" in options.only:
-        sweep_overhead(options.data)
+    for name in options.only:
+        parts[name]()
 
 
 if __name__ == "__main__":

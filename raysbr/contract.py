@@ -27,7 +27,7 @@ from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import collapse
 from raysbr.training.evaluation import evaluate
-from raysbr.training.lists import score_cases
+from raysbr.training.lists import Lister
 from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
@@ -83,8 +83,10 @@ def _trained(reference: str) -> tuple[Model, Fold]:
 def _scores(model: Model, fold: Fold, size: int, step: int = 1) -> np.ndarray:
     rows = np.flatnonzero(fold.scored.domain == 0)[:60][::step].copy()
     batcher = Batcher(fold.scored, model.config.max_length)
-    chunks = score_cases(model, fold.scored, batcher, 0, rows, size)
-    return np.concatenate([each.scores[:, : each.catalogue_size] for each in chunks])[::step]
+    chunks = Lister(model, 0).lists(fold.scored, batcher, rows, size)
+    return np.concatenate([each.scores[:, : each.catalogue_size].numpy() for each in chunks])[
+        ::step
+    ]
 
 
 def _train_as_rank(rank: int, references: Sequence[str], folder: Path) -> None:

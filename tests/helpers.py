@@ -15,6 +15,20 @@ from raysbr.models.registry import model_class
 from raysbr.training.trainer import Trainer
 
 TINY = {"sessions": 80, "items": 30}
+# A model, its domains and its settings, for every kind of training step.
+STEP_CASES = [
+    ("srgtm", 1, {"loss": "sampled", "negatives": 10, "repeat_bonus": True}),
+    ("dcmi", 2, {"loss": "sampled", "negatives": 10, "candidates": 4}),
+    ("dcmi", 2, {"label_smoothing": 0.1}),
+    ("srgtm", 2, {"dwell": "weight"}),
+    ("narm", 1, {"blend": 0.2, "recency": 2}),
+    ("sriem", 1, {}),
+    ("dpan4rec", 1, {}),
+    ("cdhrm", 2, {}),
+    ("datmdi", 2, {"loss": "sampled", "negatives": 10}),
+    ("ddghm", 2, {}),
+    ("mifn", 2, {"loss": "sampled", "negatives": 10, "recency": 2}),
+]
 
 
 def fold_of(dataset, period=Period.VALIDATION):

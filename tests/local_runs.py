@@ -21,7 +21,7 @@ def run_locally(plan_for, data, out, name):
     dataset, folder = prepare(data), Folder.at(out) / name
     plan = plan_for(dataset)
     experiment = open_experiment(folder, name, plan, dataset, data, RunOptions(), f"raysbr {name}")
-    run_trials_here(Coordinator(experiment, plan.searches), dataset)
+    run_trials_here(Coordinator(experiment, experiment.manifest.searches), dataset)
     experiment.manifest.finished = True
     experiment.save_manifest()
     return experiment

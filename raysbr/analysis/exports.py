@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from raysbr.analysis.tables import Number, Table
+from raysbr.analysis.cells import Number, Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

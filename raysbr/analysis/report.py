@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raysbr.analysis import exports
+from raysbr.analysis.cells import Table, setting
 from raysbr.analysis.data_tables import summary_tables
 from raysbr.analysis.figures import Plot, style
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.search_plots import SearchPlots
 from raysbr.analysis.slices import slice_table
 from raysbr.analysis.study_plots import study_plots
-from raysbr.analysis.tables import Table, leaderboard, result_tables, setting
+from raysbr.analysis.tables import leaderboard, result_tables
 from raysbr.record.experiment import Experiment
 
 REPORT = "report.html"

@@ -7,6 +7,7 @@ from raysbr.analysis.result_types import ExperimentResult, Winner
 from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
 from raysbr.analysis.sweep_result import add_sweep_result
 from raysbr.record.experiment import Experiment
+from raysbr.record.schema import FINALISTS
 
 SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
 
@@ -41,6 +42,11 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
     if manifest.kind == "comparison":
         result["winners"] = _winners(experiment)
         result["notes"] += _baseline_notes(result)
+    if screen := next((trial.screen for trial in tried if trial.screen), None):
+        result["notes"].append(
+            f"Trials are compared on a sample of about {screen.cases:,} validation cases. All of "
+            f"validation chose among the best {FINALISTS}, and gives the winner's score."
+        )
     if len(result["trials_by_version"]) > 1:
         counts = ", ".join(f"{n} by {v}" for v, n in result["trials_by_version"].items())
         result["notes"].append(f"Several releases of raysbr trained its trials: {counts}.")
@@ -66,7 +72,7 @@ def _winners(experiment: Experiment) -> dict[str, Winner]:
     return {
         search.label: {
             "params": best.params,
-            "validation": best.best(experiment.manifest.objective),
+            "validation": best.confirmed(experiment.manifest.objective) or {},
         }
         for search in experiment.manifest.searches
         if (best := experiment.winner(search.id))

@@ -8,9 +8,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
+from raysbr.analysis.cells import setting
 from raysbr.analysis.figures import BLUE, GREY, ORANGE, RED, Plot, log_axis, new_axes
 from raysbr.analysis.importance import importances
-from raysbr.analysis.tables import setting
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import SearchPlan, Trial

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raysbr.analysis.cells import Table, number, percent
 from raysbr.analysis.studies import distinct_variants, refits_of
 from raysbr.analysis.sweep_result import BASELINE_NAMES
-from raysbr.analysis.tables import Table, number, percent
 from raysbr.metrics import case_values, metric_label
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Trial

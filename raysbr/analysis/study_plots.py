@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from raysbr.analysis.cells import setting
 from raysbr.analysis.figures import BLUE, GREEN, GREY, RED, Plot, new_axes
 from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
 from raysbr.analysis.studies import distinct_variants
-from raysbr.analysis.tables import setting
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 

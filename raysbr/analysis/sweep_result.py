@@ -17,7 +17,7 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     tried, winner = experiment.search_trials(search.id), experiment.winner(search.id)
     scored = bool(tried and tried[0].epochs and not tried[0].error)
     result["best"] = _best(experiment, winner) if winner else None
-    result["defaults"] = {"validation": tried[0].best(objective) if scored else None}
+    result["defaults"] = {"validation": tried[0].confirmed(objective) if scored else None}
     result["importance"] = importances(search.space, tried, objective)
     result["baselines"] = {each.model: _scores(experiment, each.id) for each in manifest.baselines}
     if winner:
@@ -39,7 +39,7 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
 
 def _scores(experiment: Experiment, search: str) -> Scores:
     winner, refits = experiment.winner(search), experiment.tested_refits(search)
-    validation = winner.best(experiment.manifest.objective) if winner else None
+    validation = winner.confirmed(experiment.manifest.objective) if winner else None
     return {"validation": validation, "test": refits[0].test if refits else None}
 
 
@@ -55,7 +55,7 @@ def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
         "params": winner.params,
         "epoch": winner.best_epoch(objective),
         "still_rising": is_still_rising(winner.curve(objective)),
-        "validation": winner.best(objective),
+        "validation": winner.confirmed(objective) or {},
         "test": _scores(experiment, winner.search)["test"],
         "model": folders.get("delivered"),
         "tested_model": folders.get("tested"),

@@ -1,9 +1,9 @@
-"""Tables as plain text cells, for the terminal and for every export."""
+"""The tables of an experiment and of a model's metrics."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
 
+from raysbr.analysis.cells import Table, number, percent, setting, span
 from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner, Winner
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, metric_label
@@ -11,38 +11,6 @@ from raysbr.record.experiment import Experiment, ranked
 
 HEADLINE = ("recall_at_20", "mrr_at_20", "ndcg_at_20")
 ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend")
-
-
-class Number(str):
-    """A cell that we formatted from numbers, as opposed to text that may be a user's."""
-
-
-@dataclass(frozen=True)
-class Table:
-    key: str
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
-    caption: str = ""
-    expendable: Sequence[str] = ()  # columns that a narrow terminal leaves out, first ones first
-
-
-def percent(value: float | None, sign: str = "") -> Number:
-    return Number("" if value is None else f"{100 * value:{sign}.2f}")
-
-
-def number(value: float | None, form: str = "d") -> Number:
-    return Number("" if value is None else format(value, form))
-
-
-def span(interval: Sequence[float] | None) -> Number:
-    return Number(f"[{', '.join(percent(end, '+') for end in interval)}]" if interval else "")
-
-
-def setting(value: Any) -> str:
-    if isinstance(value, bool | str) or value is None:
-        return "" if value is None else str(value).lower() if isinstance(value, bool) else value
-    return number(value, ".3g" if isinstance(value, float) else "d")
 
 
 def metrics_table(

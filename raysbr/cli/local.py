@@ -90,7 +90,7 @@ def models(
     as_json: flags.Json = False,
 ) -> None:
     """List the models, with their settings and defaults."""
-    from raysbr.analysis.tables import Table, setting
+    from raysbr.analysis.cells import Table, setting
     from raysbr.models.plugins import entry_point_names
     from raysbr.models.registry import MODELS, model_class, resolve
     from raysbr.spaces.files import load_space

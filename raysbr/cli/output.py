@@ -13,7 +13,7 @@ from rich.text import Text
 from raysbr.redaction import printable, redact_value
 
 if TYPE_CHECKING:
-    from raysbr.analysis.tables import Table
+    from raysbr.analysis.cells import Table
 
 PIPED_WIDTH = 200
 

@@ -17,7 +17,8 @@ OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lis
 
 def status(name: OptionalName = None, out: flags.Out = "runs", as_json: flags.Json = False) -> None:
     """Show each sweep's state, progress and best trial."""
-    from raysbr.analysis.tables import Table, leaderboard, number, percent
+    from raysbr.analysis.cells import Table, number, percent
+    from raysbr.analysis.tables import leaderboard
     from raysbr.record.experiment import Experiment, experiment_names
     from raysbr.record.folder import Folder
 

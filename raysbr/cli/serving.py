@@ -85,7 +85,7 @@ def recommend(
     as_json: flags.Json = False,
 ) -> None:
     """The next items, from a sweep's delivered model."""
-    from raysbr.analysis.tables import Table, number
+    from raysbr.analysis.cells import Table, number
     from raysbr.models.registry import model_class
     from raysbr.serving.loading import load_recommender
     from raysbr.serving.logs import session_queries
@@ -189,7 +189,8 @@ def evaluate(
     as_json: flags.Json = False,
 ) -> None:
     """Score stored models on a newer log, with paired verdicts if there are several."""
-    from raysbr.analysis.tables import Table, metrics_table, percent, span
+    from raysbr.analysis.cells import Table, percent, span
+    from raysbr.analysis.tables import metrics_table
     from raysbr.experiments.evaluating import score_models
     from raysbr.serving.loading import load_recommender
 

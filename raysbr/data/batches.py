@@ -22,18 +22,49 @@ class Graph:
 
     item: Tensor  # per node
     node: Tensor  # per click
-    incoming: Tensor  # per edge: 1 / in-degree of its end, or 0 between two sessions
-    outgoing: Tensor  # per edge: 1 / out-degree of its start, or 0 between two sessions
+    position: Tensor  # per click
+    by_node: Tensor  # the clicks, node after node
+    start: Tensor  # per node: where its clicks begin in `by_node`
+
+    @cached_property
+    def incoming(self) -> Tensor:
+        """Per edge: 1 / in-degree of its end, or 0 between two sessions."""
+        return self._share_of_degree(self.node[1:])
+
+    @cached_property
+    def outgoing(self) -> Tensor:
+        """Per edge: 1 / out-degree of its start, or 0 between two sessions."""
+        return self._share_of_degree(self.node[:-1])
+
+    def _share_of_degree(self, ends: Tensor) -> Tensor:
+        is_edge = (self.position[1:] > 0).float()
+        degree = is_edge.new_zeros(len(self.item)).index_add_(0, ends, is_edge)
+        return (is_edge / degree.index_select(0, ends).clamp_(min=1))[:, None]
 
 
-@dataclass(frozen=True)
 class Distinct:
     """Each input's distinct items, in the order of the graph's nodes."""
 
-    item: Tensor
-    owner: Tensor
-    back: Tensor  # of its latest click
-    count: Tensor  # of its clicks
+    def __init__(self, graph: Graph, owner: Tensor, length: Tensor) -> None:
+        self._graph, self._length, self.item = graph, length, graph.item
+        self.first = graph.by_node.index_select(0, graph.start)  # of its clicks in the batch
+        self.owner = owner.index_select(0, self.first)
+
+    @cached_property
+    def count(self) -> Tensor:
+        """Of its clicks."""
+        start = self._graph.start
+        return start.diff(append=start.new_full((1,), len(self._graph.node)))
+
+    @cached_property
+    def latest(self) -> Tensor:
+        return self._graph.by_node.index_select(0, self._graph.start + self.count - 1)
+
+    @cached_property
+    def back(self) -> Tensor:
+        """Of its latest click."""
+        position = self._graph.position.index_select(0, self.latest)
+        return self._length.index_select(0, self.owner) - 1 - position
 
 
 @dataclass(frozen=True)
@@ -80,35 +111,23 @@ class Clicks:
 
     @cached_property
     def graph(self) -> Graph:
-        key, order = (self.owner << 32 | self.item).sort()
-        node = torch.zeros_like(order)
-        node[order[1:]] = (key[1:] != key[:-1]).cumsum(0)
-        item = self.item.new_empty(int(self.host_nodes.sum())).scatter_(0, node, self.item)
-        is_edge = (self.position[1:] > 0).float()
-
-        def share_of_degree(ends: Tensor) -> Tensor:
-            degree = is_edge.new_zeros(len(item)).index_add_(0, ends, is_edge)
-            return (is_edge / degree.index_select(0, ends).clamp_(min=1))[:, None]
-
-        return Graph(item, node, share_of_degree(node[1:]), share_of_degree(node[:-1]))
+        key, order = (self.owner << 32 | self.item).sort(stable=True)
+        is_first = key.diff(prepend=key.new_full((1,), -1)) != 0
+        start = is_first.nonzero_static(size=int(self.host_nodes.sum()))[:, 0]
+        node = torch.empty_like(order).scatter_(0, order, is_first.cumsum(0) - 1)
+        item = key.index_select(0, start) & (2**32 - 1)
+        return Graph(item, node, self.position, order, start)
 
     @cached_property
     def distinct(self) -> Distinct:
-        item, node = self.graph.item, self.graph.node
-        return Distinct(
-            item=item,
-            owner=torch.empty_like(item).scatter_(0, node, self.owner),
-            back=item.scatter_reduce(0, node, self.back, "amin", include_self=False),
-            count=torch.zeros_like(item).index_add_(0, node, torch.ones_like(node)),
-        )
+        return Distinct(self.graph, self.owner, self.length)
 
     @cached_property
     def previous(self) -> Tensor:
         """Per click, its row's latest earlier click of the same item or, if none, itself."""
-        node, by_node = self.graph.node.sort(stable=True)
-        recurs = (node == node.roll(1)) & (by_node > by_node.roll(1))
-        before = torch.where(recurs, by_node.roll(1), by_node)
-        return torch.empty_like(before).index_copy_(0, by_node, before)
+        order, start = self.graph.by_node, self.graph.start
+        before = order.roll(1).scatter_(0, start, self.distinct.first)
+        return torch.empty_like(before).scatter_(0, order, before)
 
     @cached_property
     def steps(self) -> Steps:
@@ -128,7 +147,7 @@ class Clicks:
 
     def take(self, rows: slice) -> "Clicks":
         span = self.span(rows)
-        return Clicks(
+        part = Clicks(
             item=self.item[span],
             owner=self.owner[span] - rows.start,
             position=self.position[span],
@@ -137,6 +156,14 @@ class Clicks:
             host_length=self.host_length[rows],
             host_nodes=self.host_nodes[rows],
         )
+        if "graph" in vars(self):  # Cutting it is cheaper than building it again.
+            whole, first = self.graph, int(self.host_nodes[: rows.start].sum())
+            nodes = slice(first, first + int(part.host_nodes.sum()))
+            by_node, start = whole.by_node[span] - span.start, whole.start[nodes] - span.start
+            vars(part)["graph"] = Graph(
+                whole.item[nodes], whole.node[span] - first, part.position, by_node, start
+            )
+        return part
 
     def sum(self, values: Tensor) -> Tensor:
         """Per row, the sum over its clicks."""

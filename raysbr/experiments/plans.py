@@ -10,11 +10,12 @@ from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.errors import InputError
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class, short_name
-from raysbr.record.schema import Given, Kind, SearchPlan, Study, Trial, Variant
+from raysbr.record.schema import FINALISTS, Given, Kind, SearchPlan, Study, Trial, Variant
 from raysbr.search.proposals import warm_starts
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
+SCREENED_CASES = 25_000
 BASELINES = ("pop", "itemknn", "stan")
 
 
@@ -39,6 +40,7 @@ def digest(value: Any, length: int = 6) -> str:
 def _tuning(
     model: str, space: Space, dataset: Dataset, trials: int, seed: int, seeds: int
 ) -> SearchPlan:
+    is_large = dataset.summary["examples"]["validation"] > 2 * SCREENED_CASES
     runs = 1 if issubclass(model_class(model), CountingModel) else seeds
     return SearchPlan(
         id=short_name(model),
@@ -50,6 +52,7 @@ def _tuning(
         validation_fold=FoldSpec.scoring(Period.VALIDATION, dataset.rules),
         test_fold=FoldSpec.scoring(Period.TEST, dataset.rules),
         test_seeds=list(range(seed, seed + runs)),
+        screened_cases=SCREENED_CASES if space.search and trials > FINALISTS and is_large else None,
     )
 
 

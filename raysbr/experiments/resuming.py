@@ -155,6 +155,8 @@ def _continued(stored: Experiment, now: Manifest) -> Manifest:
         study.extended = is_extended(stored, study, now)
     searches = {search.id: search for search in earlier.searches}
     for search in now.searches:
+        if begun := searches.get(search.id):  # Its trials must stay comparable.
+            search.screened_cases = begun.screened_cases
         # A curve may share a config with a study, which must keep its label and its tests.
         if search.test_seeds or search.id not in searches:
             searches[search.id] = search

@@ -35,6 +35,9 @@ class Blended(Model):
         def score(batch: Batch) -> Tensor:
             votes = vote(batch.alone(domain)).clamp_(min=0)
             share = votes.div_(votes.sum(1, keepdim=True).clamp_(min=1e-9))
-            return learned(batch).cpu().add_(share.add_(NO_VOTE).log_(), alpha=self.config.blend)
+            scores = learned(batch)
+            return scores.add_(
+                share.add_(NO_VOTE).log_().to(scores.device), alpha=self.config.blend
+            )
 
         return score

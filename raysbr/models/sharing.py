@@ -28,3 +28,16 @@ def global_rows(values: Tensor, batch: Batch) -> Tensor:
     before = values.new_zeros(batch.offset, *values.shape[1:])
     after = values.new_zeros(batch.global_rows - batch.offset - len(values), *values.shape[1:])
     return _SumOverWorkers.apply(torch.cat([before, values, after]))
+
+
+def from_all_workers(values: Tensor) -> Tensor:
+    """Every worker's rows, however many each has, without gradients. All workers must call it."""
+    counts = [
+        torch.zeros(1, dtype=torch.long, device=values.device) for _ in range(dist.get_world_size())
+    ]
+    dist.all_gather(counts, counts[0] + len(values))
+    sizes = [int(count) for count in counts]
+    padded = torch.cat([values, values.new_zeros(max(sizes) - len(values), *values.shape[1:])])
+    parts = [torch.empty_like(padded) for _ in sizes]
+    dist.all_gather(parts, padded)
+    return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])

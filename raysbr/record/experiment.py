@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from raysbr.errors import DamagedError, InputError
 from raysbr.record.folder import Folder, is_partial
 from raysbr.record.migrations import migrate_manifest, migrate_trial
-from raysbr.record.schema import Backup, Heartbeat, Manifest, Trial
+from raysbr.record.schema import FINALISTS, Backup, Heartbeat, Manifest, Trial
 from raysbr.record.stored import Json, Stored, parse_stored
 from raysbr.settings import suggestion
 
@@ -43,7 +43,13 @@ def experiment_names(out: Folder) -> list[str]:
 def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
     """Trials that ended with a validation result, best first. Of equals, the earlier."""
     scored = [t for t in trials if t.status in ("completed", "pruned") and t.refits is None]
-    return sorted(scored, key=lambda trial: (-max(trial.curve(objective)), trial.id))
+    scored.sort(key=lambda trial: (-max(trial.curve(objective)), trial.id))
+
+    def on_all_cases(trial: Trial) -> float:
+        metrics = trial.confirmed(objective)
+        return metrics[objective] if metrics else -1.0
+
+    return sorted(scored[:FINALISTS], key=on_all_cases, reverse=True) + scored[FINALISTS:]
 
 
 def trial_id(search: str, number: int) -> str:

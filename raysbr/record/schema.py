@@ -13,6 +13,7 @@ from raysbr.versions import __version__
 FORMAT = 2
 UNLIMITED = 10**9  # trials, under a budget of hours
 MOST_SEEDS = 100
+FINALISTS = 3  # of a screened search, among which all of validation chooses
 Kind = Literal["sweep", "ablation", "comparison"]
 
 
@@ -21,13 +22,22 @@ class Epoch(BaseModel):
     seconds: float  # training steps alone
     cpu_seconds: float  # of those steps, in the first worker
     ended: float
-    validation: Metrics | None = None
+    validation: Metrics | None = None  # under a screen, on its sample
+    whole_validation: Metrics | None = None  # under a screen, if the epoch could win
     health: dict[str, float] = {}
 
     @property
     def cost(self) -> float:
         """Seconds, less those that a busy machine gave to other work."""
         return min(self.seconds, self.cpu_seconds)
+
+
+class Screen(BaseModel):
+    """Epochs are scored on a sample of validation, and on all of it only where they could win."""
+
+    cases: int  # about
+    objective: str
+    bar: float  # on the sample, the score that the finalists had reached when the trial began
 
 
 class Trial(BaseModel):
@@ -45,6 +55,7 @@ class Trial(BaseModel):
     refits: str | None = None
     stop_after: int | None = None  # epochs of a refit
     saves_model: bool = False
+    screen: Screen | None = None
 
     status: Literal["running", "completed", "pruned", "failed"] = "running"
     started: float = 0.0
@@ -64,6 +75,11 @@ class Trial(BaseModel):
 
     def best(self, objective: str) -> Metrics:
         return self.epochs[self.best_epoch(objective) - 1].validation or {}
+
+    def confirmed(self, objective: str) -> Metrics | None:
+        """Its best epoch on all of validation, unless a screen left that out."""
+        epoch = self.epochs[self.best_epoch(objective) - 1]
+        return epoch.whole_validation if self.screen else epoch.validation
 
     @property
     def health(self) -> dict[str, float]:
@@ -99,6 +115,7 @@ class SearchPlan(BaseModel):
     test_seeds: list[int]
     saves_model: bool = False
     delivered_fold: FoldSpec | None = None  # if the model that is served sees more than the tested
+    screened_cases: int | None = None  # the size of its trials' sample of validation
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
 
 

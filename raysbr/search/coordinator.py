@@ -7,7 +7,7 @@ from itertools import count
 
 from raysbr.errors import StorageError
 from raysbr.record.experiment import Experiment, ranked, trial_id
-from raysbr.record.schema import Progress, SearchPlan, Trial
+from raysbr.record.schema import FINALISTS, Progress, Screen, SearchPlan, Trial
 from raysbr.search.proposals import propose, searched_defaults
 from raysbr.search.pruning import should_prune
 from raysbr.training.diagnosis import has_stalled
@@ -133,7 +133,16 @@ class Coordinator:
             seed=plan.seed,
             fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
             searched=searched,
+            screen=self._screen(plan, tried),
         )
+
+    def _screen(self, plan: SearchPlan, tried: Sequence[Trial]) -> Screen | None:
+        """The bar only rises, so whichever trial ends as a finalist has passed its own."""
+        if not plan.screened_cases:
+            return None
+        reached = sorted(max(t.curve(self.objective)) for t in ranked(tried, self.objective))
+        bar = reached[-FINALISTS] if len(reached) >= FINALISTS else 0.0
+        return Screen(cases=plan.screened_cases, objective=self.objective, bar=bar)
 
     def _refit(self, plan: SearchPlan) -> Trial | None:
         for winner in ranked(self.tried[plan.id], self.objective)[:1]:

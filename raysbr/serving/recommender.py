@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import MICROSECONDS
@@ -13,8 +15,8 @@ from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder
 from raysbr.serving.queries import Query, Stock
-from raysbr.training.lists import NO_ITEM, score_cases
-from raysbr.training.ranking import Scores, top_items
+from raysbr.training.lists import NO_ITEM, Lister
+from raysbr.training.ranking import top_items
 from raysbr.training.saved import load_model
 
 Id = str | float | np.number
@@ -45,6 +47,7 @@ class Recommender:
         self.model, self.saved = load_model(folder, trust_code)
         self.domains = [catalogue.domain for catalogue in self.model.catalogues]
         self.index_of = [{item: i for i, item in enumerate(c.ids)} for c in self.model.catalogues]
+        self._lister = cache(partial(Lister, self.model))
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -85,14 +88,14 @@ class Recommender:
             alike.setdefault((self._domain_of(query), *timed), []).append(place)
         answers = {}
         for (domain, *_), places in alike.items():
-            group, for_all = [queries[p] for p in places], self._allowed(stock or Stock(), domain)
+            group, for_all = [queries[p] for p in places], self._limits([stock], domain)
             cases, unknown_ids = self._cases(group, domain)
             batcher = Batcher(cases, self.model.config.max_length)
-            for lists in score_cases(self.model, cases, batcher, domain, np.arange(len(group))):
+            for lists in self._lister(domain).lists(cases, batcher, np.arange(len(group))):
                 for row, scores, codes in zip(lists.rows, lists.scores, lists.unknown, strict=True):
                     query = group[row]
-                    seen = Stock(exclude=query.items if exclude_seen else [])
-                    limits = [for_all, self._allowed(query, domain), self._allowed(seen, domain)]
+                    seen = Stock(exclude=query.items) if exclude_seen else None
+                    limits = for_all + self._limits([query, seen], domain)
                     own = [
                         None if code == NO_ITEM else unknown_ids[UNKNOWN - code] for code in codes
                     ]
@@ -116,10 +119,17 @@ class Recommender:
                     f"the model reads {query.domain}, but recommends only in the other"
                 )
             return index
-        fitting = [d for d in scored if len(scored) == 1 or self.index_of[d].keys() & query.items]
+        fitting = [
+            d
+            for d in scored
+            if len(scored) == 1 or not self.index_of[d].keys().isdisjoint(query.items)
+        ]
         if len(fitting) != 1:
             raise InputError(f"name the domain to recommend in: {' or '.join(self.domains)}")
         return fitting[0]
+
+    def _limits(self, stocks: Iterable[Stock | None], domain: int) -> list[_Allowed]:
+        return [self._allowed(s, domain) for s in stocks if s and (s.only is not None or s.exclude)]
 
     def _allowed(self, stock: Stock, domain: int) -> _Allowed:
         index_of = self.index_of[domain]
@@ -161,7 +171,7 @@ class Recommender:
         self,
         query: Query,
         domain: int,
-        scores: Scores,
+        scores: Tensor,
         own: Sequence[str | None],
         limits: Sequence[_Allowed],
         top: int,
@@ -171,10 +181,13 @@ class Recommender:
         own_allowed = [
             item is not None and all(each.holds(item) for each in limits) for item in own
         ]
-        mask = np.logical_and.reduce([each.mask for each in limits])
-        columns = np.flatnonzero(np.r_[mask, np.array(own_allowed, bool)])
-        if len(columns):
-            columns = columns[top_items(scores[None, columns], top)[0]]
+        if limits or own:
+            mask = np.logical_and.reduce([np.ones(len(ids), bool), *(each.mask for each in limits)])
+            columns = np.flatnonzero(np.r_[mask, np.array(own_allowed, bool)])
+            if len(columns):
+                columns = columns[top_items(scores[None, columns], top)[0]]
+        else:
+            columns = top_items(scores[None], top)[0]
         items = [
             ids[each] if each < len(ids) else str(own[each - len(ids)])
             for each in map(int, columns)

@@ -11,8 +11,9 @@ from raysbr.data.batches import Batcher
 from raysbr.data.protocol.folds import Cases, Fold
 from raysbr.metrics import CUTOFFS, Metrics, combine_domains, rank_metrics
 from raysbr.models.base import Model
+from raysbr.models.layers.speed import in_bulk
 from raysbr.training.devices import Placement
-from raysbr.training.lists import score_cases
+from raysbr.training.lists import Lister
 from raysbr.training.ranking import top_items
 
 
@@ -23,6 +24,7 @@ class Evaluation:
     has_nan: bool
 
 
+@in_bulk()
 def evaluate(
     model: Model, fold: Fold, placement: Placement | None = None, batch_size: int | None = None
 ) -> Evaluation:
@@ -36,7 +38,9 @@ def evaluate(
         rows = np.flatnonzero(cases.domain == domain)
         share = np.array_split(rows, placement.workers)[placement.rank]
         shown = np.zeros((len(CUTOFFS), len(catalogue)), np.int64)
-        for lists in score_cases(model, cases, batcher, domain, share, batch_size):
+        # Inputs with no known item cost extra passes, so they come together.
+        share = share[np.argsort(cases.input_length[share] == 0, kind="stable")]
+        for lists in Lister(model, domain).lists(cases, batcher, share, batch_size):
             nan_chunks += lists.has_nan
             rank[lists.rows] = lists.ranks(cases.target[lists.rows])
             top = top_items(lists.scores, max(CUTOFFS))

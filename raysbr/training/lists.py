@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from raysbr.data.batches import Batcher
+from raysbr.data.batches import Batch, Batcher
 from raysbr.data.protocol.folds import Cases, Stream
 from raysbr.models.base import Model
-from raysbr.training.ranking import Scores, comparable, target_ranks
+from raysbr.training.ranking import comparable, target_ranks
 
-SCORES_PER_CHUNK = 1 << 21
-FEWEST_ROWS, MOST_ROWS = 32, 512
+SCORES_PER_CHUNK = {"cpu": 1 << 22, "cuda": 1 << 27}
+FEWEST_ROWS, MOST_ROWS = 64, 512
 OWN_CLICKS = 50  # the latest of an input, whose items the fallback lists
 NO_ITEM = np.iinfo(np.int32).min
 
@@ -23,7 +25,7 @@ class Lists:
     """A column for each item of the catalogue, then one for each column of `unknown`."""
 
     rows: NDArray[np.intp]  # of the cases
-    scores: Scores
+    scores: Tensor
     unknown: NDArray[np.int32]  # codes of own items that only the fallback can list, or NO_ITEM
     has_nan: bool
 
@@ -38,40 +40,47 @@ class Lists:
         return target_ranks(self.scores, column)
 
 
-def score_cases(
-    model: Model,
-    cases: Cases,
-    batcher: Batcher,
-    domain: int,
-    rows: NDArray[np.intp],
-    size: int | None = None,
-) -> Iterator[Lists]:
-    """These cases of one domain, in chunks.
+class Lister:
+    """One domain's lists. What the model chose comes first, then the session's own items, then
+    the popular ones.
 
-    What the model chose comes first, then the session's own items, then the popular ones. With no
-    known input the model chooses nothing, and a neural model otherwise chooses every item.
+    With no known input the model chooses nothing, and a neural model otherwise chooses every item.
     """
-    counts = model.catalogues[domain].counts.astype(np.float32)
-    clicks = (cases.with_unknown or cases.streams)[domain]
-    size = size or int(np.clip(SCORES_PER_CHUNK // len(counts), FEWEST_ROWS, MOST_ROWS))
-    model.eval()
-    with torch.no_grad():
-        score = model.scorer(domain)
-    for first, batch in zip(range(0, len(rows), size), batcher.batches(rows, size), strict=True):
-        with torch.no_grad():
-            scores, has_nan = comparable(score(batch).cpu().numpy())
-        chunk, floor = rows[first : first + size], np.full(len(scores), np.nan, np.float32)
-        if model.candidate_floor is not None:
-            floor[:] = model.candidate_floor
-        if (cold := batch.sides[domain].host_length == 0).any():
-            scores = np.where(cold[:, None], counts, scores)
-            floor[cold] = counts.max() + OWN_CLICKS + 1
-        unknown = np.empty((len(chunk), 0), np.int32)
-        if model.config.fallback == "session" and not np.isnan(floor).all():
-            own = np.where(np.isnan(floor)[:, None], NO_ITEM, _own_items(clicks, chunk))
+
+    @torch.no_grad()
+    def __init__(self, model: Model, domain: int) -> None:
+        self.model, self.domain = model.eval(), domain
+        self.score = model.scorer(domain)
+        self.counts = torch.tensor(model.catalogues[domain].counts, dtype=torch.float32)
+
+    def lists(
+        self, cases: Cases, batcher: Batcher, rows: NDArray[np.intp], size: int | None = None
+    ) -> Iterator[Lists]:
+        """These cases, in chunks."""
+        fitting = SCORES_PER_CHUNK[batcher.device.type] // len(self.counts)
+        size = size or min(max(fitting, FEWEST_ROWS), MOST_ROWS)
+        clicks = (cases.with_unknown or cases.streams)[self.domain]
+        for first, batch in zip(
+            range(0, len(rows), size), batcher.batches(rows, size), strict=True
+        ):
+            yield self._lists(batch, clicks, rows[first : first + size])
+
+    @torch.no_grad()
+    def _lists(self, batch: Batch, clicks: Stream, rows: NDArray[np.intp]) -> Lists:
+        scores, has_nan = comparable(self.score(batch).float())
+        floor = np.full(len(rows), np.nan, np.float32)
+        if self.model.candidate_floor is not None:
+            floor[:] = self.model.candidate_floor
+        if (cold := batch.sides[self.domain].host_length == 0).any():
+            is_cold = torch.from_numpy(cold[:, None]).to(scores.device)
+            scores = torch.where(is_cold, self.counts.to(scores.device), scores)
+            floor[cold] = float(self.counts.max()) + OWN_CLICKS + 1
+        unknown = np.empty((len(rows), 0), np.int32)
+        if self.model.config.fallback == "session" and not np.isnan(floor).all():
+            own = np.where(np.isnan(floor)[:, None], NO_ITEM, _own_items(clicks, rows))
             step = np.where(cold, 1, np.maximum(np.spacing(floor), 1e-15))
             scores, unknown = _below_floor(scores, own, floor, step)
-        yield Lists(chunk, scores, unknown, has_nan)
+        return Lists(rows, scores, unknown, has_nan)
 
 
 def _own_items(clicks: Stream, rows: NDArray[np.intp]) -> NDArray[np.int32]:
@@ -83,14 +92,17 @@ def _own_items(clicks: Stream, rows: NDArray[np.intp]) -> NDArray[np.int32]:
 
 
 def _below_floor(
-    scores: Scores, own: NDArray[np.int32], floor: Scores, step: Scores
-) -> tuple[Scores, NDArray[np.int32]]:
+    scores: Tensor, own: NDArray[np.int32], floor: NDArray[np.float32], step: NDArray[np.float32]
+) -> tuple[Tensor, NDArray[np.int32]]:
     """Places the own items that the model did not choose just below those that it did."""
     filler = (floor[:, None] - step[:, None] * np.arange(1, own.shape[1] + 1)).astype(np.float32)
     is_unknown = (own < 0) & (own != NO_ITEM)
     needed = is_unknown.any(0)
-    scores = np.hstack([scores, np.where(is_unknown, filler, -np.inf)[:, needed]], dtype=np.float32)
     row, place = np.nonzero(own >= 0)
-    cells = row, own[row, place]
-    scores[cells] = np.where(scores[cells] < floor[row], filler[row, place], scores[cells])
+    on_device = partial(torch.as_tensor, device=scores.device)
+    of_unknown = np.where(is_unknown, filler, np.float32(-np.inf))[:, needed]
+    scores = torch.cat([scores, on_device(of_unknown)], dim=1)
+    cells = on_device(row), on_device(own[row, place])
+    is_left_out = scores[cells] < on_device(floor[row])
+    scores[cells] = torch.where(is_left_out, on_device(filler[row, place]), scores[cells])
     return scores, np.where(is_unknown, own, NO_ITEM)[:, needed]

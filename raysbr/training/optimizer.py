@@ -8,8 +8,10 @@ from torch import Tensor
 
 from raysbr.models.base import NeuralModel
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.fused import item_rows
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.parametrisation import rate_factors
+from raysbr.models.layers.speed import is_fused
 from raysbr.models.layers.torch_internals import fused_adam
 
 WARM_UP_SHARE = 0.1
@@ -43,26 +45,41 @@ class Adam:
             self.state[f"mean.{name}"] = torch.zeros_like(parameter)
             self.state[f"square.{name}"] = torch.zeros_like(parameter)
             self.state[f"step.{name}"] = torch.zeros((), device=parameter.device)
+        self._states = {
+            name: [
+                parameter,
+                *(self.state[f"{kind}.{name}"] for kind in ("mean", "square", "step")),
+            ]
+            for name, parameter in self.parameters.items()
+        }
+        self._decay = self.config.weight_decay, self.config.optimizer == "adamw"
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients and clear them."""
-        by_factor, write_back = defaultdict(list), []
-        for name, parameter in self.parameters.items():
-            tensors = [parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"]]
-            if name in self.by_rows and (touched := self.by_rows[name].take_touched_rows()):
-                rows, grad = touched
-                parts = [whole.index_select(0, rows) for whole in tensors]
-                write_back += [(w, rows, part) for w, part in zip(tensors, parts, strict=True)]
-                tensors = parts
-            elif parameter.grad is not None:
-                grad, parameter.grad = parameter.grad, None
-            else:
-                continue
-            state = [tensors[0], grad, *tensors[1:], self.state[f"step.{name}"]]
-            by_factor[self.factors[name]].append(state)
-        decoupled = self.config.optimizer == "adamw"
+        by_factor = defaultdict(list)
+        for name, (parameter, *others) in self._states.items():
+            if (grad := parameter.grad) is not None:
+                by_factor[self.factors[name]].append([parameter, grad, *others])
+                parameter.grad = None
         for factor, states in by_factor.items():
-            fused_adam(states, rate * factor, self.config.weight_decay, decoupled)
-        for whole, rows, part in write_back:
+            fused_adam(states, rate * factor, *self._decay)
+        for name, table in self.by_rows.items():
+            if table.row_gradients:
+                self._move_rows(
+                    table, *table.row_gradients, self._states[name], rate * self.factors[name]
+                )
+                table.row_gradients = None
+
+    def _move_rows(
+        self, table: ItemTable, rows: Tensor, grad: Tensor, state: list[Tensor], rate: float
+    ) -> None:
+        if is_fused(grad):
+            item_rows.adam(rows, grad, state, rate, *self._decay)
+            return
+        *wholes, steps = state
+        parts = [whole.index_select(0, rows) for whole in wholes]
+        grad = grad.index_select(0, table.slots(rows))  # so that a row's copies move alike
+        fused_adam([[parts[0], grad, *parts[1:], steps]], rate, *self._decay)
+        for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, rows, part)

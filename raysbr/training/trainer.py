@@ -17,6 +17,9 @@ from raysbr.errors import InputError, RunError
 from raysbr.models.base import CountingModel, NeuralModel
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.layers.head import Head
+from raysbr.models.layers.item_table import ItemTable
+from raysbr.models.layers.products import product_dtype
+from raysbr.models.layers.speed import in_bulk
 from raysbr.models.registry import build_model, model_class, short_name
 from raysbr.training.devices import Placement, memory_of
 from raysbr.training.health import measure_health
@@ -47,6 +50,16 @@ def drawn_places(count: int, recency: float, rng: np.random.Generator) -> NDArra
     return np.minimum(place * count, count - 1).astype(np.intp)
 
 
+def _under_ddp(model: NeuralModel, tables: list[ItemTable]) -> nn.Module:
+    """Tables that move by rows exchange those rows themselves, so DDP must pass them over."""
+    by_rows = [table.weight.requires_grad_(False) for table in tables if table.by_rows]
+    has_dense = any(parameter.requires_grad for parameter in model.parameters())
+    wrapped = DistributedDataParallel(model, forward_sync_buffers=False) if has_dense else model
+    for weight in by_rows:
+        weight.requires_grad_()
+    return wrapped
+
+
 class Learner:
     """Gradient steps for one neural model."""
 
@@ -58,11 +71,11 @@ class Learner:
         model.read_fitted(cases)
         self.optimizer = Adam(model)
         self.heads = [each for each in model.modules() if isinstance(each, Head)]
-        self.loss_of: nn.Module = model
-        if placement.workers > 1:
-            self.loss_of = DistributedDataParallel(model, broadcast_buffers=False)
-        for head in self.heads:
-            head.items.deferring = placement.workers == 1  # DDP must see every gradient
+        self.tables = [each for each in model.modules() if isinstance(each, ItemTable)]
+        self.speed = partial(in_bulk, product_dtype(model.config.precision, placement.device))
+        self.loss_of = _under_ddp(model, self.tables) if placement.workers > 1 else model
+        for table in self.tables:
+            table.deferring = table.by_rows or placement.workers == 1
 
     def sample_batches(self) -> dict[int, Batch]:
         """For each domain, the same few training cases at every call."""
@@ -74,17 +87,20 @@ class Learner:
         return batches
 
     def backward(self, batch: Batch) -> Tensor:
-        loss = self.loss_of(batch)
-        # DDP averages the workers' gradients, and their losses are parts of a sum.
-        (loss * self.placement.workers).backward()
-        for head in self.heads:
-            head.items.settle()
+        workers = self.placement.workers
+        with self.speed():
+            loss = self.loss_of(batch)
+            # DDP averages the workers' gradients, and their losses are parts of a sum.
+            (loss if workers == 1 else loss * workers).backward()
+            for table in self.tables:
+                table.settle(workers)
         return loss.detach()
 
     def step(self, batch: Batch, rate: float) -> Tensor:
         loss = self.backward(batch)
-        self.optimizer.step(rate)
-        self.model.after_step()
+        with self.speed():
+            self.optimizer.step(rate)
+            self.model.after_step()
         return loss
 
     def train_epoch(self, seed: list[int], epoch: int) -> float:
@@ -158,7 +174,8 @@ class Trainer:
     def train_epoch(self) -> EpochStats:
         started, cpu_started, loss, examples = time.perf_counter(), time.process_time(), 0.0, 0
         for model, cases in self.counters:
-            model.fit(cases)
+            with in_bulk():
+                model.fit(cases)
             examples += len(cases)
         for index, learner in enumerate(self.learners):
             loss += learner.train_epoch([self.seed, index], self.epoch)

@@ -5,7 +5,7 @@ import time
 from functools import lru_cache, partial
 
 from raysbr.data.dataset import Dataset
-from raysbr.data.protocol.folds import make_fold
+from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.errors import InputError, RunError, StorageError
 from raysbr.metrics import Metrics
 from raysbr.models.registry import model_class
@@ -35,7 +35,7 @@ class TrialRun:
     def run_epoch(self) -> Progress:
         stats = self.trainer.train_epoch()
         done, is_refit = self.trainer.epoch >= self.last_epoch, self.trial.refits is not None
-        validation = None if is_refit else self._evaluate().metrics
+        validation, whole = (None, None) if is_refit else self._validate()
         self.history.append(
             Epoch(
                 loss=stats.loss,
@@ -43,6 +43,7 @@ class TrialRun:
                 cpu_seconds=stats.cpu_seconds,
                 ended=time.time(),
                 validation=validation,
+                whole_validation=whole,
                 health=self.trainer.health(),
             )
         )
@@ -54,15 +55,27 @@ class TrialRun:
             self.checkpoints.write(checkpoint_name(self.trial.id), checkpoint)
         return progress
 
-    def _evaluate(self) -> Evaluation:
-        evaluation = evaluate(self.trainer.model, self.fold, self.placement)
+    def _validate(self) -> tuple[Metrics, Metrics | None]:
+        """The score that steers the search, and under a screen perhaps that on all cases."""
+        if (screen := self.trial.screen) is None:
+            return self._evaluate(self.fold).metrics, None
+        sampled = self._evaluate(self.fold.sampled(screen.cases)).metrics
+        earlier = (each.validation[screen.objective] for each in self.history if each.validation)
+        could_win = sampled[screen.objective] >= max([screen.bar, *earlier])
+        return sampled, self._evaluate(self.fold).metrics if could_win else None
+
+    def _evaluate(self, fold: Fold) -> Evaluation:
+        evaluation = evaluate(self.trainer.model, fold, self.placement)
         if evaluation.has_nan:
             raise RunError(f"the scores became nan in epoch {self.trainer.epoch}")
         return evaluation
 
     def _finish_refit(self) -> Metrics | None:
         """Scores the fold's cases, if it has any, and stores what outlives the trial."""
-        trial, evaluation = self.trial, self._evaluate() if self.trial.fold.scored else None
+        trial, evaluation = (
+            self.trial,
+            self._evaluate(self.fold) if self.trial.fold.scored else None,
+        )
         if evaluation and self.placement.rank == 0:
             write_cases(self.folder, trial, case_table(self.fold, evaluation.rank))
         if trial.saves_model and self.placement.rank == 0:

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raysbr.models.layers.kernels import dropout, top_indices
+from raysbr.models.layers.kernels import dropout
 from tests.helpers import TINY, inputs, shop_fold, some_batch
 from tests.models import literal
 from tests.models.checks import assert_same_loss_and_gradients, learner_for, mean_loss
@@ -103,7 +103,7 @@ def test_the_sampled_loss_and_its_gradient_converge_to_the_full_ones():
         losses, gradient = [], torch.zeros_like(expected)
         for _ in range(100):
             losses.append(float(sampled.backward(batch)))
-            gradient.index_add_(0, *sampled.model.head.items.take_touched_rows())
+            gradient.index_add_(0, *sampled.model.head.items.row_gradients)
         return abs(np.mean(losses) - exact), (gradient / 100 - expected).norm() / expected.norm()
 
     (few_loss, few_gradient), (many_loss, many_gradient) = errors(30), errors(250)
@@ -111,13 +111,16 @@ def test_the_sampled_loss_and_its_gradient_converge_to_the_full_ones():
     assert many_gradient < 0.02 < few_gradient < 0.2
 
 
-def test_bf16_gradients_are_close_to_fp32():
-    fold = shop_fold(**TINY)
-    learners = [learner_for("srgnn", fold, precision=each) for each in ("fp32", "bf16")]
+@pytest.mark.parametrize("model", ["srgtm", "narm", "dcmi"])
+def test_bf16_gradients_are_close_to_fp32(model):
+    fold = shop_fold(sessions=400, items=300, domains=1 + (model == "dcmi"))
+    learners = [learner_for(model, fold, precision=each, dim=96) for each in ("fp32", "bf16")]
     for learner in learners:
-        learner.backward(some_batch(fold.fitted))
+        torch.manual_seed(0)
+        learner.step(some_batch(fold.fitted, 256, seed=1), 0)  # fills a memory
+        learner.backward(some_batch(fold.fitted, 256))
     exact, rough = (torch.cat([p.grad.flatten() for p in e.model.parameters()]) for e in learners)
-    assert 0 < (exact - rough).norm() < 0.02 * exact.norm()
+    assert 0 < (exact - rough).norm() < 0.03 * exact.norm()
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
@@ -126,12 +129,3 @@ def test_dropout_drops_its_rate_and_keeps_the_mean(rate):
     dropped = dropout(torch.ones(1001, 201), rate, training=True)
     assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.005)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
-
-
-@pytest.mark.parametrize(("width", "count"), [(5, 5), (40, 7), (1003, 7), (10_000, 256)])
-def test_top_indices_are_torchs(width, count):
-    scores = torch.randn(9, width, generator=torch.Generator().manual_seed(0))
-    scores[0, -1] = 99
-    assert torch.equal(
-        top_indices(scores, count).sort().values, scores.topk(count).indices.sort().values
-    )

@@ -13,6 +13,7 @@ def test_the_memory_is_read_in_evaluation_and_not_written():
     before = {key: value.clone() for key, value in model.memory.state_dict().items()}
     ranks = evaluate(model, fold).rank
     assert all(torch.equal(value, before[key]) for key, value in model.memory.state_dict().items())
+    model.memory.keys.neg_()
     model.memory.values.neg_()
     assert (evaluate(model, fold).rank != ranks).mean() > 0.1
 

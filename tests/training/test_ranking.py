@@ -25,10 +25,22 @@ def test_ranks_and_lists_follow_one_stable_sort(scores, data):
     expected = [
         list(row).index(t) + 1 if t >= 0 else MISS for row, t in zip(lists, target, strict=True)
     ]
-    cleaned, has_nan = comparable(scores)
+    cleaned, has_nan = comparable(torch.tensor(scores))
     assert has_nan == np.isnan(scores).any()
     assert target_ranks(cleaned, target).tolist() == expected
     assert top_items(cleaned, 20).tolist() == lists[:, :20].tolist()
+
+
+@pytest.mark.parametrize("levels", [3, 5000, 10**7])
+def test_ranks_and_lists_are_exact_across_blocks_and_groups(levels):
+    rng = np.random.default_rng(levels)
+    scores = rng.integers(levels, size=(9, 50_003)).astype(np.float32)
+    scores[0, -1] = levels
+    lists, target = np.argsort(-scores, axis=1, kind="stable"), rng.integers(50_003, size=9)
+    target[:2] = 50_002, 0
+    expected = 1 + (lists == target[:, None]).argmax(1)
+    assert target_ranks(torch.tensor(scores), target).tolist() == expected.tolist()
+    assert top_items(torch.tensor(scores), 20).tolist() == lists[:, :20].tolist()
 
 
 class Constant(Model):

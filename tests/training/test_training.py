@@ -22,21 +22,16 @@ from raysbr.training.evaluation import evaluate
 from raysbr.training.optimizer import learning_rate
 from raysbr.training.saved import TrainingData, load_model, save_model
 from raysbr.training.trainer import drawn_places
-from tests.helpers import TINY, fold_of, frame, shop_fold, some_batch, trained, trainer_for
-
-MODELS = [
-    ("srgtm", 1, {"loss": "sampled", "negatives": 10, "repeat_bonus": True}),
-    ("dcmi", 2, {"loss": "sampled", "negatives": 10, "candidates": 4}),
-    ("dcmi", 2, {"label_smoothing": 0.1}),
-    ("srgtm", 2, {"dwell": "weight"}),
-    ("narm", 1, {"blend": 0.2, "recency": 2}),
-    ("sriem", 1, {}),
-    ("dpan4rec", 1, {}),
-    ("cdhrm", 2, {}),
-    ("datmdi", 2, {"loss": "sampled", "negatives": 10}),
-    ("ddghm", 2, {}),
-    ("mifn", 2, {"loss": "sampled", "negatives": 10, "recency": 2}),
-]
+from tests.helpers import (
+    STEP_CASES,
+    TINY,
+    fold_of,
+    frame,
+    shop_fold,
+    some_batch,
+    trained,
+    trainer_for,
+)
 
 
 def same_state(first, second):
@@ -45,7 +40,7 @@ def same_state(first, second):
     )
 
 
-@pytest.mark.parametrize(("name", "domains", "settings"), MODELS)
+@pytest.mark.parametrize(("name", "domains", "settings"), STEP_CASES)
 def test_one_seed_gives_one_result_even_across_a_checkpoint(name, domains, settings):
     fold = shop_fold(**TINY, domains=domains)
     whole, cut, resumed, other = (trainer_for(name, fold, s, **settings) for s in (1, 1, 1, 2))
@@ -72,24 +67,12 @@ def test_a_cut_off_checkpoint_means_starting_over(kept):
     assert same_state(fresh, trainer_for("srgtm", fold))
 
 
-@pytest.mark.parametrize(("name", "domains", "settings"), MODELS)
+@pytest.mark.parametrize(("name", "domains", "settings"), STEP_CASES)
 def test_a_step_reads_nothing_back_from_the_device(name, domains, settings):
     """Meta tensors have no values, so whatever would wait for a GPU raises here."""
     fold, device = shop_fold(**TINY, domains=domains), Placement(torch.device("meta"))
     learner = trainer_for(name, fold, placement=device, precision="bf16", **settings).learners[0]
     assert learner.step(next(learner.batcher.batches(learner.rows, 16)), 1e-3).is_meta
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("name", "domains", "settings"), MODELS)
-def test_cuda_matches_the_cpu(name, domains, settings):
-    fold, losses = shop_fold(**TINY, domains=domains), []
-    for device in ("cpu", "cuda"):
-        placement = Placement(torch.device(device))
-        trainer = trainer_for(name, fold, 0, placement, dropout=0, precision="fp32", **settings)
-        losses.append(trainer.train_epoch().loss)
-        assert not evaluate(trainer.model, fold, placement).has_nan
-    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,14 @@ class Fold:
     def has_time(self) -> bool:
         return self.fitted.streams[0].time is not None
 
+    def sampled(self, cases: int) -> "Fold":
+        """With about this many scored cases: whole sessions, and the same ones at every call."""
+        group = self.scored.group
+        order = np.random.default_rng(0).permutation(group.max() + 1)
+        reached = np.bincount(group)[order].cumsum()
+        chosen = order[: np.searchsorted(reached, cases) + 1]
+        return replace(self, scored=self.scored.take(np.isin(group, chosen)))
+
 
 def fitted_events(log: Log, spec: FoldSpec) -> NDArray[np.bool_]:
     in_fit = np.isin(log.period, spec.fitted)

@@ -12,6 +12,7 @@ from raysbr.models.cross_domain.merged import UNTIMED_NOTE, Merged
 from raysbr.models.layers.blocks import GruCell
 from raysbr.models.layers.gru_kernels import gru_gates
 from raysbr.models.layers.kernels import dropout
+from raysbr.models.layers.products import Linear
 from raysbr.models.session.gru4rec import RecurrentConfig
 
 
@@ -45,11 +46,11 @@ class Cdhrm(CrossDomainEncoder):
     ) -> None:
         super().__init__(config, catalogues, has_time)
         dim = config.dim
-        self.from_input = nn.ModuleList(nn.Linear(dim, 3 * dim) for _ in catalogues)
+        self.from_input = nn.ModuleList(Linear(dim, 3 * dim) for _ in catalogues)
         self.from_state = DomainLinear(dim, 3 * dim)
         self.to_session, self.to_user = DomainLinear(dim, dim), DomainLinear(dim, dim)
         self.user_cell = GruCell(dim, dim)
-        self.project = nn.ModuleList(nn.Linear(2 * dim, dim) for _ in catalogues)
+        self.project = nn.ModuleList(Linear(2 * dim, dim) for _ in catalogues)
 
     def encode(self, batch: Batch) -> list[Tensor]:
         merged = Merged.of(batch.sides)

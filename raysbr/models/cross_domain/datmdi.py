@@ -18,6 +18,7 @@ from raysbr.models.cross_domain.item_graph import ItemGraph
 from raysbr.models.layers.blocks import Fusion, GatedGnn, Gru, GruCell, Readout
 from raysbr.models.layers.head import Head
 from raysbr.models.layers.kernels import MASKED
+from raysbr.models.layers.products import Linear
 from raysbr.models.session.srgnn import GnnConfig
 
 
@@ -38,9 +39,9 @@ class GlobalGnn(nn.Module):
     def __init__(self, config: DatMdiConfig, items: int) -> None:
         super().__init__()
         self.graph = ItemGraph(items, config.neighbors)
-        self.query = nn.Linear(config.dim, config.dim)
+        self.query = Linear(config.dim, config.dim)
         self.trust = nn.Parameter(torch.ones(()))
-        self.join = nn.Linear(2 * config.dim, config.dim)
+        self.join = Linear(2 * config.dim, config.dim)
 
     def forward(self, items: Tensor, clicks: Clicks, user: Tensor, head: Head) -> Tensor:
         neighbor, weight, _ = self.graph(clicks.item, clicks.spread(user))
@@ -60,9 +61,9 @@ class Tower(nn.Module):
         self.session_gnn = GatedGnn(dim, config.steps)
         self.global_gnn = GlobalGnn(config, items)
         self.gru = Gru(dim, dim)
-        self.weigh_view = nn.Linear(dim, 1, bias=False)
+        self.weigh_view = Linear(dim, 1, bias=False)
         self.readout = Readout(dim)
-        self.project = nn.Linear(2 * dim, dim)
+        self.project = Linear(2 * dim, dim)
         self.fusion = Fusion("gate", dim, 1, config.unit_fusion)
 
     def forward(self, clicks: Clicks, user: Tensor, head: Head) -> tuple[Tensor, Tensor]:
@@ -86,7 +87,7 @@ class SlotTransfer(nn.Module):
         super().__init__()
         dim, self.rounds = config.dim, config.rounds
         self.slots = nn.Parameter(torch.empty(config.slots, dim))
-        self.query = nn.Linear(dim, dim, bias=False)
+        self.query = Linear(dim, dim, bias=False)
         self.update = GruCell(dim, dim)
         self.mapping = nn.Parameter(torch.empty(dim, dim))  # its transpose maps the other way
 

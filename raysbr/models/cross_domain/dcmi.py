@@ -20,6 +20,7 @@ from raysbr.models.cross_domain.dcmi_channels import (
 from raysbr.models.layers.blocks import Fusion, GatedGnn, Readout
 from raysbr.models.layers.contrast import contrastive_losses
 from raysbr.models.layers.head import Candidates, Head
+from raysbr.models.layers.products import Linear
 from raysbr.models.session.srgnn import GnnConfig
 from raysbr.models.sharing import global_rows
 
@@ -93,9 +94,9 @@ class Tower(nn.Module):
         self.readout = Readout(dim) if scored or config.contrastive else None
         if not scored:
             return
-        self.decode = nn.Linear(2 * dim, dim, bias=False)
+        self.decode = Linear(2 * dim, dim, bias=False)
         if config.contrastive:
-            self.common = nn.Linear(2 * dim, 2 * dim, bias=False)
+            self.common = Linear(2 * dim, 2 * dim, bias=False)
         if config.attention:
             self.attend = CrossAttention(dim)
             self.enhanced_readout = Readout(dim)

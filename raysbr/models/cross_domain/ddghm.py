@@ -17,6 +17,7 @@ from raysbr.models.layers.blocks import Readout
 from raysbr.models.layers.contrast import contrastive_losses
 from raysbr.models.layers.head import Head
 from raysbr.models.layers.kernels import unit
+from raysbr.models.layers.products import Linear
 
 IMPOSTORS = 64  # items drawn per step to estimate a target's rank
 
@@ -41,7 +42,7 @@ class Tower(nn.Module):
         super().__init__()
         self.graph = DynamicGraph(dim, gated=True)
         self.readout = Readout(dim)
-        self.project = nn.Linear(4 * dim, dim)
+        self.project = Linear(4 * dim, dim)
 
 
 class Ddghm(CrossDomainEncoder):
@@ -60,7 +61,7 @@ class Ddghm(CrossDomainEncoder):
         super().__init__(config, catalogues, has_time)
         self.global_graph = DynamicGraph(config.dim, gated=False)
         self.global_readout = Readout(config.dim)
-        self.query = nn.Linear(config.dim, config.dim)
+        self.query = Linear(config.dim, config.dim)
         self.towers = [Tower(config.dim) for _ in catalogues]
         self.registered_towers = nn.ModuleList(self.towers)
         if config.alpha:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from raysbr.data.batches import Clicks
 from raysbr.models.layers.blocks import GruCell
 from raysbr.models.layers.gru_kernels import gru_gates
+from raysbr.models.layers.products import Linear
 
 
 class DynamicGraph(nn.Module):
@@ -19,8 +20,8 @@ class DynamicGraph(nn.Module):
 
     def __init__(self, dim: int, gated: bool) -> None:
         super().__init__()
-        self.incoming, self.outgoing = nn.Linear(dim, 3 * dim), nn.Linear(dim, 3 * dim)
-        self.from_state = nn.Linear(dim, 3 * dim)
+        self.incoming, self.outgoing = Linear(dim, 3 * dim), Linear(dim, 3 * dim)
+        self.from_state = Linear(dim, 3 * dim)
         self.gate = GruCell(dim, dim) if gated else None
 
     def forward(

@@ -28,6 +28,7 @@ from raysbr.models.cross_domain.mifn_decoder import GraphChoice, GraphDecoder, S
 from raysbr.models.layers.blocks import Gru
 from raysbr.models.layers.gru_kernels import gru_steps
 from raysbr.models.layers.kernels import MASKED
+from raysbr.models.layers.products import Linear
 
 SHRINKAGE = 5.0  # users added to each item's, so that one shared user is no strong edge
 OPEN = 30.0  # a gate's input at which its sigmoid is 1
@@ -62,9 +63,9 @@ class TransferUnit(nn.Module):
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.from_sender = nn.Linear(dim, 2 * dim)
-        self.from_receiver = nn.Linear(dim, dim, bias=False)
-        self.from_carried = nn.Linear(dim, 2 * dim, bias=False)
+        self.from_sender = Linear(dim, 2 * dim)
+        self.from_receiver = Linear(dim, dim, bias=False)
+        self.from_carried = Linear(dim, 2 * dim, bias=False)
         self.gru = Gru(dim, dim)
 
     def forward(self, sent: Tensor, receiver: Tensor, clicks: Clicks) -> Tensor:
@@ -89,7 +90,7 @@ class Mifn(CrossDomainEncoder):
         dim = config.dim
         self.grus = nn.ModuleList(Gru(dim, dim) for _ in catalogues)
         self.transfers = nn.ModuleList(TransferUnit(dim) for _ in catalogues)
-        self.project = nn.ModuleList(nn.Linear(2 * dim, dim) for _ in catalogues)
+        self.project = nn.ModuleList(Linear(2 * dim, dim) for _ in catalogues)
         self.decoders = nn.ModuleList(GraphDecoder(dim, config.seeds, d) for d in (0, 1))
         self.graphs = {
             (source, sink): ItemGraph(len(catalogues[source]), config.neighbors)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from raysbr.models.cross_domain.knowledge_graph import RELATIONS
 from raysbr.models.layers.kernels import MASKED, unit
+from raysbr.models.layers.products import Linear
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class GraphDecoder(nn.Module):
     def __init__(self, dim: int, seeds: int, domain: int) -> None:
         super().__init__()
         self.domain = domain
-        self.from_session = nn.Linear(dim, 3 * dim)
-        self.from_seed = nn.Linear(dim, 2 * dim)
-        self.inside, self.across = (nn.Linear(dim, dim, bias=False) for _ in range(2))
-        self.query = nn.Linear(dim, dim, bias=False)
-        self.switch = nn.Linear(2 * dim, 1)
+        self.from_session = Linear(dim, 3 * dim)
+        self.from_seed = Linear(dim, 2 * dim)
+        self.inside, self.across = (Linear(dim, dim, bias=False) for _ in range(2))
+        self.query = Linear(dim, dim, bias=False)
+        self.switch = Linear(2 * dim, 1)
         self.trust = nn.Parameter(torch.ones(()))
         self.by_relation = nn.Parameter(torch.zeros(RELATIONS))
         self.by_seed = nn.Parameter(torch.zeros(2 * seeds))

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.models.layers.kernels import MASKED, unit
+from raysbr.models.layers.products import linear
 from raysbr.models.sharing import global_rows
 
 
@@ -13,7 +14,7 @@ def contrastive_losses(
     first: Tensor, second: Tensor, paired: Tensor, batch: Batch, tau: float
 ) -> Tensor:
     """InfoNCE, per row. Negatives are the global batch's other users whose rows are `paired`."""
-    logits = unit(first) @ global_rows(unit(second), batch).T / tau
+    logits = linear(unit(first, 1 / tau), global_rows(unit(second), batch))
     own = torch.arange(len(first), device=first.device) + batch.offset
     user = global_rows(torch.where(paired, batch.group, -1), batch)
     counted = (user != batch.group[:, None]) & (user >= 0)

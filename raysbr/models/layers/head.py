@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from raysbr.data.batches import Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.fused.softmax import LogPartition
 from raysbr.models.layers.input_skip import InputSkip
 from raysbr.models.layers.item_table import ItemTable
-from raysbr.models.layers.kernels import MASKED, dropout, log_partition, log_sum_by_row, unit
+from raysbr.models.layers.kernels import MASKED, chosen_products, dropout, log_sum_by_row, unit
 from raysbr.models.layers.probe import Probe
+from raysbr.models.layers.products import exact_products, linear
 from raysbr.models.layers.repeats import RepeatBonus
+from raysbr.models.layers.speed import is_fused
 
 SAMPLING_POWER = 0.5  # negatives are drawn in proportion to clicks raised to this power
 
@@ -32,24 +36,22 @@ class Candidates:
         column = torch.searchsorted(self.items, items).clamp_(max=len(self.items) - 1)
         return column, self.items[column] == items
 
-
-def product_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """`auto` takes bf16 only where the hardware has it: emulated, it is slower than fp32."""
-    if precision == "auto":
-        if device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            capabilities = torch.cpu.get_capabilities()
-            native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-        precision = "bf16" if native else "fp32"
-    return torch.bfloat16 if precision == "bf16" else torch.float32
+    def log_partition(self, queries: Tensor, row: Tensor, item: Tensor, exact: Tensor) -> Tensor:
+        """Each query's `logsumexp`, in which the `exact` logits stand for their rows' items."""
+        bias = None if self.weight is None else self.weight.log().clamp_(min=MASKED)
+        if is_fused(queries):
+            given = exact, row, item, self.items, bias, MASKED
+            return LogPartition.apply(queries, self.vectors, *given)
+        column, present = self.locate(item)
+        logits = linear(queries, self.vectors, bias)
+        logits = logits.index_put(
+            (row, column), (present * MASKED).to(logits.dtype), accumulate=True
+        )
+        return torch.logaddexp(logits.logsumexp(1), log_sum_by_row(exact, row, len(queries)))
 
 
 class Head(nn.Module):
     """One domain's items. With `scores=False` they are only ever an input."""
-
-    probability: Tensor
-    cumulative: Tensor
 
     def __init__(self, config: NeuralConfig, catalogue: Catalogue, scores: bool = True) -> None:
         super().__init__()
@@ -59,10 +61,9 @@ class Head(nn.Module):
         self.bonus = RepeatBonus(config, catalogue) if config.repeat_bonus and scores else None
         self.skip = InputSkip(config) if config.input_skip and scores else None
         self.probe = Probe("session")
-        popularity = torch.tensor(catalogue.counts, dtype=torch.float64) ** SAMPLING_POWER
-        probability = popularity / popularity.sum()
-        self.register_buffer("probability", probability, persistent=False)
-        self.register_buffer("cumulative", probability.cumsum(0), persistent=False)
+        popularity = catalogue.counts.astype(np.float64) ** SAMPLING_POWER
+        self.probability = popularity / popularity.sum()
+        self.cumulative = self.probability.cumsum()
         # Apart from dropout's random stream, so that every worker draws the same negatives.
         self.generator = torch.Generator()
 
@@ -72,28 +73,41 @@ class Head(nn.Module):
 
     def look_up(self, items: Tensor) -> Tensor:
         """Embeddings without dropout, for items in any shape."""
-        return self._scaled(self.items(items.flatten())).unflatten(0, items.shape)
+        if items.dim() != 1:
+            return self.look_up(items.flatten()).unflatten(0, items.shape)
+        return self.items(items, self.config.scoring == "cosine")
 
-    def session(self, encoded: Tensor, clicks: Clicks) -> Tensor:
-        """The vector that scores the items, from the encoder's."""
+    def _session(self, encoded: Tensor, own_items: Tensor, clicks: Clicks) -> Tensor:
+        """The vector that scores the items, from the encoder's and those of `clicks.distinct`."""
         encoded = self.probe(encoded)
-        return (
-            encoded if self.skip is None else self.skip(encoded, self.look_up(clicks.item), clicks)
+        return encoded if self.skip is None else self.skip(encoded, own_items, clicks)
+
+    def _own_logits(
+        self, bonus: RepeatBonus, queries: Tensor, own_items: Tensor, clicks: Clicks
+    ) -> tuple[Tensor, Tensor]:
+        """For each of `clicks.distinct`, its logit without the bonus, and the bonus."""
+        owner = clicks.distinct.owner[:, None]
+        logits = chosen_products(queries, owner, own_items).flatten()
+        if self.config.scoring == "cosine":
+            return logits, bonus(logits / self.config.scale, clicks)
+        return logits, bonus(
+            chosen_products(unit(queries), owner, unit(own_items)).flatten(), clicks
         )
 
     def query(self, vectors: Tensor) -> Tensor:
         """What is multiplied with item vectors to give logits."""
-        return unit(vectors) * self.config.scale if self.config.scoring == "cosine" else vectors
+        return unit(vectors, self.config.scale) if self.config.scoring == "cosine" else vectors
 
     def all_items(self) -> Tensor:
-        return self._scaled(self.items.weight)
+        return unit(self.items.weight) if self.config.scoring == "cosine" else self.items.weight
 
     def scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> Tensor:
-        vectors = self.session(vectors, clicks)
-        logits = self.query(vectors) @ all_items.T
+        own = clicks.distinct
+        own_items = all_items.index_select(0, own.item)
+        queries = self.query(self._session(vectors, own_items, clicks))
+        logits = exact_products(queries, all_items)
         if self.bonus is not None:
-            own = clicks.distinct
-            bonus = self.bonus(all_items.index_select(0, own.item), vectors, clicks)
+            _, bonus = self._own_logits(self.bonus, queries, own_items, clicks)
             logits.index_put_((own.owner, own.item), bonus, accumulate=True)
         return logits
 
@@ -103,14 +117,13 @@ class Head(nn.Module):
         count = self.config.negatives
         # Evenly spaced points from one random offset: the draws come sorted, with little variance.
         offset = float(torch.rand((), generator=self.generator, dtype=torch.float64))
-        points = torch.arange(count, device=self.cumulative.device, dtype=torch.float64)
-        items = torch.searchsorted(self.cumulative, (points + offset) / count)
-        items.clamp_(max=len(self.cumulative) - 1)
-        is_first = items != items.roll(1)
-        is_first[0] = True
-        inclusion = (self.probability[items] * count).clamp_(max=1)
-        vectors = self.look_up(items)
-        return Candidates(vectors, items, (is_first / inclusion).to(vectors.dtype))
+        items = np.searchsorted(self.cumulative[:-1], (np.arange(count) + offset) / count)
+        is_first = np.r_[True, items[1:] != items[:-1]]
+        stands_for = is_first / np.minimum(self.probability[items] * count, 1)
+        table = self.items.weight
+        drawn = torch.from_numpy(items).to(table.device, non_blocking=True)
+        weight = torch.from_numpy(stands_for).to(table.dtype).to(table.device, non_blocking=True)
+        return Candidates(self.look_up(drawn), drawn, weight)
 
     def loss(
         self, vectors: Tensor, clicks: Clicks, target: Tensor, candidates: Candidates
@@ -119,7 +132,8 @@ class Head(nn.Module):
         return self.smoothed(*self.log_probabilities(vectors, clicks, target, candidates))
 
     def smoothed(self, of_target: Tensor, mean: Tensor) -> Tensor:
-        return -torch.lerp(of_target, mean, self.config.label_smoothing)
+        share = self.config.label_smoothing
+        return -torch.lerp(of_target, mean, share) if share else -of_target
 
     def log_probabilities(
         self, vectors: Tensor, clicks: Clicks, target: Tensor, candidates: Candidates
@@ -129,30 +143,22 @@ class Head(nn.Module):
         The target and the items that get a bonus are scored exactly. They hold much of the mass,
         and an estimate of it would teach too high a bonus for items that are seldom drawn.
         """
-        vectors = self.session(vectors, clicks)
-        queries = self.query(vectors)
+        reads_input = self.bonus is not None or self.skip is not None
+        own_items = self.look_up(clicks.distinct.item) if reads_input else vectors[:0]
+        queries = self.query(self._session(vectors, own_items, clicks))
         target_logit = (queries * self.look_up(target)).sum(1)
         mean_logit = self._mean_logit(queries, candidates)
-        rows, exact, parts = torch.arange(len(target), device=target.device), target, []
+        row, item, exact = torch.arange(clicks.rows, device=target.device), target, target_logit
         if self.bonus is not None:
             own = clicks.distinct
-            items = self.look_up(own.item)
-            bonus = self.bonus(items, vectors, clicks)
+            logits, bonus = self._own_logits(self.bonus, queries, own_items, clicks)
             is_target = own.item == target.index_select(0, own.owner)
-            logits = (queries.index_select(0, own.owner) * items).sum(1) + bonus
-            parts.append(
-                log_sum_by_row(logits.masked_fill(is_target, MASKED), own.owner, len(rows))
-            )
             target_logit = target_logit.index_add(0, own.owner, bonus * is_target)
-            mean_logit = mean_logit.index_add(0, own.owner, bonus / len(self.items))
-            rows, exact = torch.cat([rows, own.owner]), torch.cat([exact, own.item])
-
-        column, present = candidates.locate(exact)
-        bias = None if candidates.weight is None else candidates.weight.log().clamp_(min=MASKED)
-        cells = rows * len(candidates.vectors) + column
-        dtype = product_dtype(self.config.precision, queries.device)
-        parts.append(log_partition(queries, candidates.vectors, bias, cells, present, dtype))
-        total = torch.stack([target_logit, *parts]).logsumexp(0)
+            if self.config.label_smoothing:
+                mean_logit = mean_logit.index_add(0, own.owner, bonus / len(self.items))
+            row, item = torch.cat([row, own.owner]), torch.cat([item, own.item])
+            exact = torch.cat([target_logit, (logits + bonus).masked_fill(is_target, MASKED)])
+        total = candidates.log_partition(queries, row, item, exact)
         return target_logit - total, mean_logit - total
 
     def _mean_logit(self, queries: Tensor, candidates: Candidates) -> Tensor:
@@ -161,6 +167,3 @@ class Head(nn.Module):
         if (weight := candidates.weight) is None:
             return queries @ candidates.vectors.mean(0)
         return queries @ (weight @ candidates.vectors / weight.sum())
-
-    def _scaled(self, vectors: Tensor) -> Tensor:
-        return unit(vectors) if self.config.scoring == "cosine" else vectors

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from raysbr.data.batches import Clicks
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.fused.own_items import RecencySum
 from raysbr.models.layers.kernels import unit
+from raysbr.models.layers.speed import is_fused
 
 
 class InputSkip(nn.Module):
@@ -21,8 +23,12 @@ class InputSkip(nn.Module):
         self.log_encoder_weight = nn.Parameter(torch.zeros(1))
 
     def forward(self, encoded: Tensor, embeddings: Tensor, clicks: Clicks) -> Tensor:
-        weight = clicks.softmax(self.log_weight.index_select(0, clicks.back))
-        skipped = clicks.sum(weight[:, None] * embeddings)
+        """`embeddings` are those of `clicks.distinct`."""
+        if is_fused(embeddings):
+            skipped = RecencySum.apply(self.log_weight, embeddings, clicks)
+        else:
+            weight = clicks.softmax(self.log_weight.index_select(0, clicks.back))
+            skipped = clicks.sum(weight[:, None] * embeddings.index_select(0, clicks.graph.node))
         if self.by_cosine:  # Lengths are free there, so either part could drown the other.
             skipped, encoded = unit(skipped), unit(encoded)
-        return skipped + self.log_encoder_weight.exp() * encoded
+        return torch.addcmul(skipped, encoded, self.log_encoder_weight.exp())

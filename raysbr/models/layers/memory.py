@@ -6,14 +6,17 @@ from torch import Tensor, nn
 
 from raysbr.data.batches import Batch
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.fused.neighbours import ReadNeighbours
 from raysbr.models.layers.kernels import (
     MASKED,
-    known_products,
+    chosen_products,
     mask_equal,
     top_indices,
     unit,
     weighted_sum,
 )
+from raysbr.models.layers.products import rough_products
+from raysbr.models.layers.speed import is_fused
 from raysbr.models.sharing import global_rows
 
 EMPTY = -1
@@ -54,17 +57,26 @@ class SessionMemory(nn.Module):
         """Each query's weighted sum of its nearest entries, and whether it found any."""
         directions = unit(queries)
         with torch.no_grad():
-            cosines = torch.addmm((self.group == EMPTY) * MASKED, directions, self.keys.T)
-            if self.training:
-                self._pending = (queries.detach(), batch)
-                # A longer prefix of the same session holds this example's target.
-                mask_equal(cosines, batch.group, self.group)
-            nearest = top_indices(cosines, self.neighbors)
-            cosines = cosines.gather(1, nearest)
-            readable = cosines > MASKED / 2
-        cosines = known_products(directions, self.keys, nearest, cosines)
-        weights = torch.where(readable, self.intensity * cosines, MASKED).softmax(1) * readable
-        return weighted_sum(self.values, nearest, weights), readable.any(1)
+            rough = rough_products(directions, self.keys)
+            # A longer prefix of the same session holds a training example's target.
+            barred = batch.group if self.training else torch.full_like(batch.group, EMPTY)
+            mask_equal(rough, barred, self.group)
+            nearest = top_indices(rough, self.neighbors)
+            readable = rough.gather(1, nearest) > MASKED / 2
+        if self.training:
+            self._pending = (queries.detach(), batch)
+        return self._read(directions, nearest, readable), readable.any(1)
+
+    def _read(self, directions: Tensor, nearest: Tensor, readable: Tensor) -> Tensor:
+        # At unit length both tables are equal, and one of them takes half of the cache.
+        keys, values = self.keys, self.keys if self.unit_length else self.values
+        if is_fused(directions):
+            return ReadNeighbours.apply(
+                directions, keys, values, nearest, readable, float(self.intensity)
+            )
+        logits = self.intensity * chosen_products(keys, nearest, directions)
+        weights = torch.where(readable, logits, MASKED).softmax(1) * readable
+        return weighted_sum(values, nearest, weights)
 
     def commit(self) -> None:
         """Write the last batch's queries. The backward pass still needed the old entries."""

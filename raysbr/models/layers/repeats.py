@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from raysbr.data.batches import Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
-from raysbr.models.layers.kernels import unit
+from raysbr.models.layers.fused.own_items import BonusLayer, facts
+from raysbr.models.layers.kernels import weighted_sum
+from raysbr.models.layers.speed import is_fused
 
 HIDDEN = 64
 RECENT = 4  # the latest clicks whose own repeats are read
@@ -22,31 +24,39 @@ class RepeatBonus(nn.Module):
     """
 
     popularity: Tensor
+    table_start: Tensor  # Each fact has a table of its own, and the tables lie end to end.
 
     def __init__(self, config: NeuralConfig, catalogue: Catalogue) -> None:
         super().__init__()
         clicks = torch.tensor(catalogue.counts, dtype=torch.float32)
         typical = (clicks * clicks.log()).sum() / clicks.sum()
         self.register_buffer("popularity", (clicks.log() - typical) / 2, persistent=False)
+        starts = torch.arange(INPUT_FACTS) * config.max_length
+        self.register_buffer("table_start", starts, persistent=False)
         self.from_numbers = nn.Linear(2, HIDDEN)
         self.from_item = nn.Parameter(torch.empty(ITEM_FACTS, config.max_length, HIDDEN))
         self.from_input = nn.Parameter(torch.empty(INPUT_FACTS, config.max_length, HIDDEN))
         self.weigh = nn.Parameter(torch.zeros(HIDDEN))
         self.by_back = nn.Parameter(torch.zeros(config.max_length))
 
-    def forward(self, items: Tensor, sessions: Tensor, clicks: Clicks) -> Tensor:
-        """One number for each of `clicks.distinct`, whose embeddings are `items`."""
+    def forward(self, cosine: Tensor, clicks: Clicks) -> Tensor:
+        """One number for each of `clicks.distinct`, given its cosine with the session."""
         own = clicks.distinct
-        cosine = (unit(items) * unit(sessions).index_select(0, own.owner)).sum(1)
-        numbers = [4 * cosine - 2, self.popularity.index_select(0, own.item)]  # both around 0
-        of_item, of_input = _facts(clicks)
-        hidden = (
-            self.from_numbers(torch.stack(numbers, dim=1))
-            + _embedded(self.from_item, of_item)
-            + _embedded(self.from_input, of_input).index_select(0, own.owner)
-        )
-        learned = FEATURE_GAIN * hidden.relu() @ self.weigh
-        return GAIN * self.by_back.index_select(0, own.back) + learned
+        popularity = self.popularity.index_select(0, own.item)
+        numbers = torch.stack([4 * cosine - 2, popularity], dim=1)  # both around 0
+        fused = is_fused(cosine) and clicks.host_length.max(initial=0) <= len(self.by_back)
+        of_item, of_input = facts(clicks, ITEM_FACTS, INPUT_FACTS) if fused else _facts(clicks)
+        back = of_item[:, 0]
+        of_item, of_input = of_item + self.table_start[:ITEM_FACTS], of_input + self.table_start
+        on_numbers, on_item = self.from_numbers.weight.T, self.from_item.flatten(0, 1)
+        per_row = weighted_sum(self.from_input.flatten(0, 1), of_input) + self.from_numbers.bias
+        if fused:
+            inputs = numbers, of_item, own.owner, on_numbers, on_item, per_row, self.weigh[None]
+            learned = BonusLayer.apply(*inputs)
+        else:
+            hidden = numbers @ on_numbers + weighted_sum(on_item, of_item)
+            learned = (hidden + per_row.index_select(0, own.owner)).relu() @ self.weigh
+        return (GAIN * self.by_back).index_select(0, back).add(learned, alpha=FEATURE_GAIN)
 
 
 def _facts(clicks: Clicks) -> tuple[Tensor, Tensor]:
@@ -56,8 +66,7 @@ def _facts(clicks: Clicks) -> tuple[Tensor, Tensor]:
     """
     own, node = clicks.distinct, clicks.graph.node
     gap = torch.arange(len(node), device=node.device) - clicks.previous
-    first = own.item.scatter_reduce(0, node, clicks.position, "amin", include_self=False)
-    latest_gap = gap.index_select(0, clicks.end.index_select(0, own.owner) - 1 - own.back)
+    first, latest_gap = clicks.position.index_select(0, own.first), gap.index_select(0, own.latest)
     recent = clicks.back[:, None] == torch.arange(RECENT, device=node.device)
     like_last = (own.back == 0).index_select(0, node) & (gap > 0)
     counted = torch.stack([clicks.position > 0, gap > 0, like_last], dim=1)
@@ -65,9 +74,3 @@ def _facts(clicks: Clicks) -> tuple[Tensor, Tensor]:
         torch.stack([own.back, own.count - 1, first, latest_gap], dim=1),
         clicks.sum(torch.cat([counted, recent * gap[:, None]], dim=1)),
     )
-
-
-def _embedded(tables: Tensor, facts: Tensor) -> Tensor:
-    """The sum of one row from each fact's table."""
-    rows = facts + tables.shape[1] * torch.arange(len(tables), device=facts.device)
-    return tables.flatten(0, 1).index_select(0, rows.T.flatten()).unflatten(0, rows.T.shape).sum(0)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysbr.data.batches import Batch, Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.base import EncoderModel
 from raysbr.models.layers.blocks import Attention, Gru
 from raysbr.models.layers.kernels import dropout
+from raysbr.models.layers.products import Linear
 from raysbr.models.session.gru4rec import RecurrentConfig
 
 
@@ -32,7 +33,7 @@ class Dpan4Rec(EncoderModel):
         dim = config.dim
         self.gru = Gru(dim, dim)
         self.sequential, self.collective = Attention(dim, 2 * dim), Attention(dim, 2 * dim)
-        self.project = nn.Linear(2 * dim, dim, bias=False)
+        self.project = Linear(2 * dim, dim, bias=False)
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.base import EncoderModel
 from raysbr.models.layers.blocks import Gru, Readout
 from raysbr.models.layers.kernels import dropout
+from raysbr.models.layers.products import Linear
 from raysbr.models.session.gru4rec import RecurrentConfig
 
 
@@ -27,7 +28,7 @@ class Narm(EncoderModel):
         hidden = config.width * config.dim
         self.gru = Gru(config.dim, hidden)
         self.readout = Readout(hidden)
-        self.project = nn.Linear(2 * hidden, config.dim, bias=False)
+        self.project = Linear(2 * hidden, config.dim, bias=False)
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysbr.data.batches import Batch, Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.base import EncoderModel
 from raysbr.models.config import NeuralConfig
 from raysbr.models.layers.blocks import GatedGnn, Readout
+from raysbr.models.layers.products import Linear
 
 
 class GnnConfig(NeuralConfig):
@@ -25,7 +26,7 @@ class SrGnn(EncoderModel):
         super().__init__(config, catalogues, has_time)
         self.gnn = GatedGnn(config.dim, config.steps)
         self.readout = Readout(config.dim)
-        self.project = nn.Linear(2 * config.dim, config.dim)
+        self.project = Linear(2 * config.dim, config.dim)
 
     def states(self, clicks: Clicks) -> Tensor:
         return self.gnn(self.head.embed(clicks.graph.item), clicks.graph)

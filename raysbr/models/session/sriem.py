@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.base import EncoderModel
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.products import Linear
 
 
 class SrIem(EncoderModel):
@@ -18,9 +19,9 @@ class SrIem(EncoderModel):
         self, config: NeuralConfig, catalogues: Sequence[Catalogue], has_time: bool
     ) -> None:
         super().__init__(config, catalogues, has_time)
-        self.query = nn.Linear(config.dim, config.dim, bias=False)
-        self.key = nn.Linear(config.dim, config.dim, bias=False)
-        self.project = nn.Linear(2 * config.dim, config.dim)
+        self.query = Linear(config.dim, config.dim, bias=False)
+        self.key = Linear(config.dim, config.dim, bias=False)
+        self.project = Linear(2 * config.dim, config.dim)
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks

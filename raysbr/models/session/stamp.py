@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.base import EncoderModel
 from raysbr.models.config import NeuralConfig
 from raysbr.models.layers.blocks import Attention
+from raysbr.models.layers.products import Linear
 
 
 class Stamp(EncoderModel):
@@ -20,8 +21,8 @@ class Stamp(EncoderModel):
     ) -> None:
         super().__init__(config, catalogues, has_time)
         self.attention = Attention(config.dim, 2 * config.dim)
-        self.general = nn.Linear(config.dim, config.dim)
-        self.current = nn.Linear(config.dim, config.dim)
+        self.general = Linear(config.dim, config.dim)
+        self.current = Linear(config.dim, config.dim)
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks

@@ -1,0 +1,33 @@
+"""Tables as plain text cells, for the terminal and for every export."""
+
+
+class Number(str):
+    """A cell that we formatted from numbers, as opposed to text that may be a user's."""
+
+
+@dataclass(frozen=True)
+class Table:
+    key: str
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    expendable: Sequence[str] = ()  # columns that a narrow terminal leaves out, first ones first
+
+
+def percent(value: float | None, sign: str = "") -> Number:
+    return Number("" if value is None else f"{100 * value:{sign}.2f}")
+
+
+def number(value: float | None, form: str = "d") -> Number:
+    return Number("" if value is None else format(value, form))
+
+
+def span(interval: Sequence[float] | None) -> Number:
+    return Number(f"[{', '.join(percent(end, '+') for end in interval)}]" if interval else "")
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, bool | str) or value is None:
+        return "" if value is None else str(value).lower() if isinstance(value, bool) else value
+    return number(value, ".3g" if isinstance(value, float) else "d")

@@ -1,0 +1,30 @@
+"""Whether the layers may use compiled kernels and a lower precision just now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+_DTYPE: ContextVar[torch.dtype] = ContextVar("dtype", default=torch.float32)
+_FUSED: ContextVar[bool] = ContextVar("fused", default=False)
+
+
+@contextmanager
+def in_bulk(dtype: torch.dtype = torch.float32) -> Iterator[None]:
+    """For work on many batches. One request is not worth loading the compiled kernels."""
+    tokens = _DTYPE.set(dtype), _FUSED.set(True)
+    try:
+        yield
+    finally:
+        _DTYPE.reset(tokens[0])
+        _FUSED.reset(tokens[1])
+
+
+def lowest_dtype() -> torch.dtype:
+    return _DTYPE.get()
+
+
+def is_fused(values: Tensor) -> bool:
+    return _FUSED.get() and values.is_cpu and values.dtype in (torch.float32, torch.bfloat16)
