@@ -9,7 +9,7 @@ from raysbr.data.protocol.folds import Fold, make_fold
 CLICKS_PER_DOMAIN = 5  # in a session
 
 
-def generated_fold(items: int, events: int, scored: int = 640, domains: int = 1) -> Fold:
+def generated_fold(items: int, events: int, scored: int = 2500, domains: int = 1) -> Fold:
     """Every item is fitted once, and the other clicks follow Zipf's law."""
     rng = np.random.default_rng(0)
     popular = (items ** rng.random(events - items + scored)).astype(np.int32) - 1

@@ -15,10 +15,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from benchmarks.public_data import ready_made
+from benchmarks.public_data import food_kitchen, ready_made
 from raysbr.data.dataset import Dataset
-from raysbr.data.options import DataOptions
-from raysbr.data.prepare import prepare
 from raysbr.experiments.train_once import train_once
 from raysbr.models.registry import model_class
 from raysbr.spaces.files import load_space
@@ -61,8 +59,7 @@ def data_set(folder: Path, name: str) -> Dataset:
     if name == SPARSE:
         return ready_made(folder / "retailrocket", min_prefix=2, train_fraction=1 / 8)
     if name == PAIR:
-        files = tuple(str(folder / PAIR / f"{domain}.csv.gz") for domain in ("food", "kitchen"))
-        return prepare(DataOptions(data=files))
+        return food_kitchen(folder)
     return ready_made(folder / name)
 
 

@@ -1,5 +1,9 @@
 """Tables as plain text cells, for the terminal and for every export."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 
 class Number(str):
     """A cell that we formatted from numbers, as opposed to text that may be a user's."""

@@ -12,7 +12,7 @@ from raysbr.data.protocol.folds import Cases, Catalogue, Stream
 from raysbr.errors import InputError
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.layers import parametrisation
-from raysbr.models.layers.head import Head
+from raysbr.models.layers.head import Head, HeadScorer
 
 Scorer = Callable[[Batch], Tensor]
 LARGEST_BATCH = 65_536
@@ -123,8 +123,7 @@ class EncoderModel(NeuralModel):
         return losses.sum() / batch.global_rows
 
     def scorer(self, domain: int) -> Scorer:
-        items = self.head.all_items()
-        return lambda batch: self.head.scores(self.encode(batch), batch.clicks, items)
+        return HeadScorer(self.head, 0, self.encode)
 
 
 class CrossDomainEncoder(NeuralModel):
@@ -152,9 +151,7 @@ class CrossDomainEncoder(NeuralModel):
         return batch.sum_of_domain_means(losses)
 
     def scorer(self, domain: int) -> Scorer:
-        head = self.heads[domain]
-        items = head.all_items()
-        return lambda batch: head.scores(self.encode(batch)[domain], batch.sides[domain], items)
+        return HeadScorer(self.heads[domain], domain, lambda batch: self.encode(batch)[domain])
 
 
 class PerDomain(Model):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import MICROSECONDS
@@ -92,7 +91,9 @@ class Recommender:
             cases, unknown_ids = self._cases(group, domain)
             batcher = Batcher(cases, self.model.config.max_length)
             for lists in self._lister(domain).lists(cases, batcher, np.arange(len(group))):
-                for row, scores, codes in zip(lists.rows, lists.scores, lists.unknown, strict=True):
+                for row, scores, codes in zip(
+                    lists.rows, lists.scores.numpy(), lists.unknown, strict=True
+                ):
                     query = group[row]
                     seen = Stock(exclude=query.items) if exclude_seen else None
                     limits = for_all + self._limits([query, seen], domain)
@@ -171,7 +172,7 @@ class Recommender:
         self,
         query: Query,
         domain: int,
-        scores: Tensor,
+        scores: NDArray[np.float32],
         own: Sequence[str | None],
         limits: Sequence[_Allowed],
         top: int,

@@ -14,7 +14,6 @@ from raysbr.models.base import Model
 from raysbr.models.layers.speed import in_bulk
 from raysbr.training.devices import Placement
 from raysbr.training.lists import Lister
-from raysbr.training.ranking import top_items
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,11 @@ def evaluate(
         rows = np.flatnonzero(cases.domain == domain)
         share = np.array_split(rows, placement.workers)[placement.rank]
         shown = np.zeros((len(CUTOFFS), len(catalogue)), np.int64)
-        # Inputs with no known item cost extra passes, so they come together.
-        share = share[np.argsort(cases.input_length[share] == 0, kind="stable")]
-        for lists in Lister(model, domain).lists(cases, batcher, share, batch_size):
-            nan_chunks += lists.has_nan
-            rank[lists.rows] = lists.ranks(cases.target[lists.rows])
-            top = top_items(lists.scores, max(CUTOFFS))
+        for ranked in Lister(model, domain).ranked(cases, batcher, share, max(CUTOFFS), batch_size):
+            nan_chunks += ranked.has_nan
+            rank[ranked.rows] = ranked.rank
             for times_shown, cutoff in zip(shown, CUTOFFS, strict=True):
-                listed = top[:, :cutoff].ravel()
+                listed = ranked.top[:, :cutoff].ravel()
                 np.add.at(times_shown, listed[listed < len(catalogue)], 1)
         rank[rows] = _sum_over_workers(rank[rows], placement)
         shown = _sum_over_workers(shown, placement)

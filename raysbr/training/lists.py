@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +13,20 @@ from torch import Tensor
 from raysbr.data.batches import Batch, Batcher
 from raysbr.data.protocol.folds import Cases, Stream
 from raysbr.models.base import Model
-from raysbr.training.ranking import comparable, target_ranks
+from raysbr.models.layers.head import HeadScorer
+from raysbr.training.ranking import comparable, ranks_and_top_items
 
-SCORES_PER_CHUNK = {"cpu": 1 << 22, "cuda": 1 << 27}
-FEWEST_ROWS, MOST_ROWS = 64, 512
+SCORES_PER_CHUNK = {"cpu": 1 << 21, "cuda": 1 << 27}
+FEWEST_ROWS, MOST_ROWS = 32, 512
 OWN_CLICKS = 50  # the latest of an input, whose items the fallback lists
 NO_ITEM = np.iinfo(np.int32).min
+
+
+class Ranked(NamedTuple):
+    rows: NDArray[np.intp]  # of the cases
+    rank: NDArray[np.int32]  # of each one's target
+    top: NDArray[np.intp]  # the columns of each list's first items
+    has_nan: bool
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,11 @@ class Lists:
     def catalogue_size(self) -> int:
         return self.scores.shape[1] - self.unknown.shape[1]
 
-    def ranks(self, target: NDArray[np.int32]) -> NDArray[np.int32]:
+    def ranked(self, target: NDArray[np.int32], count: int) -> Ranked:
         column = target.copy()
         row, place = np.nonzero(self.unknown == target[:, None])
         column[row] = self.catalogue_size + place
-        return target_ranks(self.scores, column)
+        return Ranked(self.rows, *ranks_and_top_items(self.scores, column, count), self.has_nan)
 
 
 class Lister:
@@ -64,6 +73,29 @@ class Lister:
             range(0, len(rows), size), batcher.batches(rows, size), strict=True
         ):
             yield self._lists(batch, clicks, rows[first : first + size])
+
+    @torch.no_grad()
+    def ranked(
+        self, cases: Cases, batcher: Batcher, rows: NDArray[np.intp], count: int, size: int | None
+    ) -> Iterator[Ranked]:
+        """Where the head alone makes a list, its scores are ranked a block at a time."""
+        score, is_plain = self.score, np.zeros(len(rows), bool)
+        if isinstance(score, HeadScorer) and self.model.candidate_floor is None:
+            is_plain = (cases.input_length[rows] > 0) & bool(score.items.sum().isfinite())
+            plain, step = rows[is_plain], size or MOST_ROWS
+            for first, batch in zip(
+                range(0, len(plain), step), batcher.batches(plain, step), strict=True
+            ):
+                chunk = plain[first : first + step]
+                scores = score.factored(batch)
+                if (scores.queries.sum() + scores.bonus.sum()).isfinite():
+                    yield Ranked(
+                        chunk, *ranks_and_top_items(scores, cases.target[chunk], count), False
+                    )
+                else:
+                    is_plain &= ~np.isin(rows, chunk)
+        for lists in self.lists(cases, batcher, rows[~is_plain], size):
+            yield lists.ranked(cases.target[lists.rows], count)
 
     @torch.no_grad()
     def _lists(self, batch: Batch, clicks: Stream, rows: NDArray[np.intp]) -> Lists:

@@ -3,15 +3,22 @@
 Scores stay on their device. Only counts, and a few scores near the top, go to the host.
 """
 
+from collections.abc import Callable, Iterable
+from functools import partial
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from raysbr.models.layers.factored_scores import FactoredScores
+from raysbr.models.layers.fused import selection
+from raysbr.models.layers.speed import is_fused
+
 MISS = np.iinfo(np.int32).max  # the rank of a target outside the vocabulary
-CACHED_SCORES = 1 << 16  # compared at once on a CPU
-WIDEST_BLOCK = 1 << 20  # so that a count is exact as a float
-GROUP = 128
+SCORES_PER_BLOCK = {"cpu": 1 << 19, "cuda": 1 << 26}
+GROUP = 128  # columns, of which one pass keeps only the highest score
 
 
 def comparable(scores: Tensor) -> tuple[Tensor, bool]:
@@ -21,44 +28,60 @@ def comparable(scores: Tensor) -> tuple[Tensor, bool]:
     return scores, False
 
 
-def target_ranks(scores: Tensor, target: NDArray[np.integer]) -> NDArray[np.int32]:
-    """Each target's place in its list, from 1."""
+def ranks_and_top_items(
+    scores: Tensor | FactoredScores, target: NDArray[np.integer], count: int
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    """Each target's place in its list, from 1, and each list's first `count` items."""
     rows, width = scores.shape
-    column = torch.tensor(np.maximum(target, 0), dtype=torch.long, device=scores.device)[:, None]
-    own = scores.gather(1, column)
-    size = min(max(CACHED_SCORES // rows, GROUP) if scores.is_cpu else WIDEST_BLOCK, width)
-    flags, counts = scores.new_empty(rows, size), []  # Floats are summed faster than booleans.
-    for block in scores.split(size, dim=1):
-        out = flags[:, : block.shape[1]]
-        counts += [torch.gt(block, own, out=out).sum(1), torch.eq(block, own, out=out).sum(1)]
-    above, level = torch.stack(counts).unflatten(0, (-1, 2)).long().unbind(1)
-    # Of equal scores, those in earlier blocks come first, and the earlier ones in its own block.
-    own_block = column.T // size
-    earlier = torch.arange(len(level), device=scores.device)[:, None] < own_block
-    rank = 1 + (above + level * earlier).sum(0)
-    if len(tied := (level.gather(0, own_block)[0] > 1).nonzero()[:, 0]):
-        places = (own_block.T * size)[tied] + torch.arange(size, device=scores.device)
-        equal = scores[tied[:, None], places.clamp(max=width - 1)] == own[tied]
-        rank[tied] += (equal & (places < column[tied])).sum(1)
-    return np.where(target < 0, MISS, rank.cpu().numpy()).astype(np.int32)
+    at: Callable[[Tensor], Tensor]
+    split: Callable[[int], Iterable[Tensor]]
+    if isinstance(scores, Tensor):
+        device, at, split = scores.device, partial(scores.gather, 1), partial(scores.split, dim=1)
+    else:
+        device, at, split = scores.queries.device, scores.at, scores.blocks
+    on_device = partial(torch.as_tensor, device=device)
+    column = np.maximum(target, 0).astype(np.int64)
+    own = at(on_device(column[:, None]))
+    size = max(SCORES_PER_BLOCK[device.type] // rows // GROUP, 1) * GROUP
+    own_block, place = np.divmod(column, size)
+    counts, maxima, rank = [], [], on_device(np.ones(rows, np.int64))
+    for index, block in enumerate(split(size)):
+        counted, highest = _survey(block, own)
+        counts.append(counted)
+        maxima.append(highest)
+        if len(here := np.flatnonzero(own_block == index)):
+            theirs, score, at_place = block[here], own[here], on_device(place[here, None])
+            is_earlier = torch.arange(block.shape[1], device=device) < at_place
+            # Its own cell may have been rounded upwards, and is not ahead of itself.
+            itself = theirs.gather(1, at_place) > score
+            rank[here] += ((theirs == score) & is_earlier).sum(1) - itself.sum(1)
+    above, level = torch.stack(counts).unbind(1)
+    rank += (above + level * on_device(np.arange(len(counts))[:, None] < own_block)).sum(0)
+    ranks = np.where(target < 0, MISS, rank.cpu().numpy()).astype(np.int32)
+
+    # The first items lie in the `count` groups with the highest maxima.
+    groups = np.sort(top_items(torch.cat(maxima, dim=1).cpu().numpy(), count), axis=1)
+    columns = (groups[:, :, None] * GROUP + np.arange(GROUP)).reshape(rows, -1)
+    near_top = at(on_device(np.minimum(columns, width - 1))).cpu().numpy()
+    near_top[columns >= width] = -np.inf
+    return ranks, np.take_along_axis(columns, top_items(near_top, min(count, width)), axis=1)
 
 
-def top_items(scores: Tensor, count: int) -> NDArray[np.intp]:
+def _survey(block: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+    """Per row, the numbers of scores above its `own` and equal to it, and its groups' maxima."""
+    missing = -block.shape[1] % GROUP
+    grouped = (F.pad(block, (0, missing), value=-torch.inf) if missing else block).unflatten(
+        1, (-1, GROUP)
+    )
+    if not is_fused(block):
+        return torch.stack([(block > own).sum(1), (block == own).sum(1)]), grouped.amax(2)
+    counts, maxima = torch.empty(2, len(block), dtype=torch.long), torch.empty(grouped.shape[:2])
+    selection.survey(grouped, own, counts, maxima)
+    return counts, maxima
+
+
+def top_items(scores: NDArray[np.float32], count: int) -> NDArray[np.intp]:
     """The first `count` items of each list, or all if the catalogue is smaller."""
-    rows, width = scores.shape
-    if width < (16 if scores.is_cpu else 2) * count * GROUP:
-        return _top_on_host(scores.cpu().numpy(), count)
-    # They lie in the `count` groups of columns with the highest maxima, or after the last group.
-    whole = width - width % GROUP
-    maxima = scores[:, :whole].unflatten(1, (-1, GROUP)).amax(2)
-    groups = np.sort(_top_on_host(maxima.cpu().numpy(), count), axis=1)
-    members = (groups[:, :, None] * GROUP + np.arange(GROUP)).reshape(rows, -1)
-    columns = np.hstack([members, np.tile(np.arange(whole, width), (rows, 1))])
-    near_top = scores.gather(1, torch.from_numpy(columns).to(scores.device))
-    return np.take_along_axis(columns, _top_on_host(near_top.cpu().numpy(), count), axis=1)
-
-
-def _top_on_host(scores: NDArray[np.float32], count: int) -> NDArray[np.intp]:
     count = min(count, scores.shape[1])
     # The best of a few blocks bounds the cut from below, and leaves very few items to sort.
     blocks = min(scores.shape[1], 8 * count)

@@ -10,7 +10,7 @@ import torch
 from raysbr.models.registry import model_class
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate
-from raysbr.training.ranking import target_ranks, top_items
+from raysbr.training.ranking import ranks_and_top_items
 from tests.helpers import STEP_CASES, TINY, shop_fold, trainer_for
 
 DEVICE = torch.device(os.environ.get("RAYSBR_TEST_DEVICE", "cuda"))
@@ -56,9 +56,6 @@ def test_bf16_trains_as_fp32_does(name, domains):
 def test_ranks_and_lists_are_exact_on_the_device():
     scores = np.random.default_rng(0).integers(5000, size=(4, 1_100_003)).astype(np.float32)
     lists, target = np.argsort(-scores, axis=1, kind="stable"), np.array([0, 7, 900_000, 1_100_002])
-    on_device = torch.tensor(scores, device=DEVICE)
-    assert (
-        target_ranks(on_device, target).tolist()
-        == (1 + (lists == target[:, None]).argmax(1)).tolist()
-    )
-    assert top_items(on_device, 20).tolist() == lists[:, :20].tolist()
+    ranks, top = ranks_and_top_items(torch.tensor(scores, device=DEVICE), target, 20)
+    assert ranks.tolist() == (1 + (lists == target[:, None]).argmax(1)).tolist()
+    assert top.tolist() == lists[:, :20].tolist()

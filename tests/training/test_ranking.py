@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,10 @@ from hypothesis.extra.numpy import arrays
 from raysbr.metrics import OBJECTIVES, case_values, rank_metrics
 from raysbr.models.base import Model
 from raysbr.models.config import ModelConfig
+from raysbr.models.layers.factored_scores import FactoredScores
+from raysbr.models.layers.speed import in_bulk
 from raysbr.training.evaluation import evaluate
-from raysbr.training.ranking import MISS, comparable, target_ranks, top_items
+from raysbr.training.ranking import MISS, comparable, ranks_and_top_items
 from tests.helpers import TINY, shop_fold, trained
 
 VALUES = st.sampled_from([0.0, 1.0, 2.0, np.nan, np.inf, -np.inf]) | st.floats(-3, 3, width=32)
@@ -27,20 +31,37 @@ def test_ranks_and_lists_follow_one_stable_sort(scores, data):
     ]
     cleaned, has_nan = comparable(torch.tensor(scores))
     assert has_nan == np.isnan(scores).any()
-    assert target_ranks(cleaned, target).tolist() == expected
-    assert top_items(cleaned, 20).tolist() == lists[:, :20].tolist()
+    for speed in (nullcontext, in_bulk):
+        with speed():
+            ranks, top = ranks_and_top_items(cleaned, target, 20)
+        assert (ranks.tolist(), top.tolist()) == (expected, lists[:, :20].tolist())
 
 
-@pytest.mark.parametrize("levels", [3, 5000, 10**7])
-def test_ranks_and_lists_are_exact_across_blocks_and_groups(levels):
-    rng = np.random.default_rng(levels)
-    scores = rng.integers(levels, size=(9, 50_003)).astype(np.float32)
-    scores[0, -1] = levels
-    lists, target = np.argsort(-scores, axis=1, kind="stable"), rng.integers(50_003, size=9)
-    target[:2] = 50_002, 0
-    expected = 1 + (lists == target[:, None]).argmax(1)
-    assert target_ranks(torch.tensor(scores), target).tolist() == expected.tolist()
-    assert top_items(torch.tensor(scores), 20).tolist() == lists[:, :20].tolist()
+@pytest.mark.parametrize("speed", [nullcontext, in_bulk])
+@pytest.mark.parametrize("levels", [2, 30])
+def test_ranks_and_lists_are_exact_across_blocks_and_groups(levels, speed):
+    """Small whole numbers have exact products, and many ties."""
+    generator, width = torch.Generator().manual_seed(0), 100_003
+    queries, items = (
+        torch.randint(levels, (n, 3), generator=generator).float() for n in (9, width)
+    )
+    cells = torch.tensor([[0, 1, 1, 2], [width - 1, 0, 70_000, 5]])
+    factored = FactoredScores(queries, items, *cells, torch.tensor([5000.0, 1, 9000, -1]))
+    target = np.r_[width - 1, 0, 5, np.random.default_rng(0).integers(width, size=6)]
+    lists = np.argsort(-factored.whole().numpy(), axis=1, kind="stable")
+    for scores in (factored, factored.whole()):
+        with speed():
+            ranks, top = ranks_and_top_items(scores, target, 20)
+        assert ranks.tolist() == (1 + (lists == target[:, None]).argmax(1)).tolist()
+        assert top.tolist() == lists[:, :20].tolist()
+
+
+def test_a_head_that_holds_nan_is_reported():
+    fold = shop_fold(**TINY)
+    for name in ("project.bias", "head.items.weight"):
+        model = trained("srgnn", fold, epochs=1)
+        model.get_parameter(name).data[0] = torch.nan
+        assert evaluate(model, fold).has_nan
 
 
 class Constant(Model):

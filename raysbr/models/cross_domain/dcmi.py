@@ -19,7 +19,7 @@ from raysbr.models.cross_domain.dcmi_channels import (
 )
 from raysbr.models.layers.blocks import Fusion, GatedGnn, Readout
 from raysbr.models.layers.contrast import contrastive_losses
-from raysbr.models.layers.head import Candidates, Head
+from raysbr.models.layers.head import Candidates, Head, HeadScorer
 from raysbr.models.layers.products import Linear
 from raysbr.models.session.srgnn import GnnConfig
 from raysbr.models.sharing import global_rows
@@ -176,14 +176,12 @@ class Dcmi(NeuralModel):
 
     def scorer(self, domain: int) -> Scorer:
         tower = self.towers[domain]
-        items = tower.head.all_items()
 
-        def score(batch: Batch) -> Tensor:
+        def encode(batch: Batch) -> Tensor:
             other = self._encode(batch, 1 - domain) if self.reads_other else None
-            own = self._encode(batch, domain)
-            return tower.head.scores(tower.vectors(own, other), own.clicks, items)
+            return tower.vectors(self._encode(batch, domain), other)
 
-        return score
+        return HeadScorer(tower.head, domain, encode)
 
     def _encode(self, batch: Batch, domain: int) -> Encoded:
         return self.towers[domain].encode(batch.sides[domain])

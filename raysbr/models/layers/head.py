@@ -1,20 +1,22 @@
 """The shared head: item embeddings, scores and the main loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raysbr.data.batches import Clicks
+from raysbr.data.batches import Batch, Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.factored_scores import FactoredScores
 from raysbr.models.layers.fused.softmax import LogPartition
 from raysbr.models.layers.input_skip import InputSkip
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.kernels import MASKED, chosen_products, dropout, log_sum_by_row, unit
 from raysbr.models.layers.probe import Probe
-from raysbr.models.layers.products import exact_products, linear
+from raysbr.models.layers.products import linear
 from raysbr.models.layers.repeats import RepeatBonus
 from raysbr.models.layers.speed import is_fused
 
@@ -102,14 +104,16 @@ class Head(nn.Module):
         return unit(self.items.weight) if self.config.scoring == "cosine" else self.items.weight
 
     def scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> Tensor:
+        return self.factored_scores(vectors, clicks, all_items).whole()
+
+    def factored_scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> FactoredScores:
         own = clicks.distinct
         own_items = all_items.index_select(0, own.item)
         queries = self.query(self._session(vectors, own_items, clicks))
-        logits = exact_products(queries, all_items)
+        bonus = queries.new_zeros(len(own.item))
         if self.bonus is not None:
             _, bonus = self._own_logits(self.bonus, queries, own_items, clicks)
-            logits.index_put_((own.owner, own.item), bonus, accumulate=True)
-        return logits
+        return FactoredScores(queries, all_items, own.owner, own.item, bonus)
 
     def candidates(self) -> Candidates:
         if not self.sampled:
@@ -167,3 +171,16 @@ class Head(nn.Module):
         if (weight := candidates.weight) is None:
             return queries @ candidates.vectors.mean(0)
         return queries @ (weight @ candidates.vectors / weight.sum())
+
+
+class HeadScorer:
+    """A model's scorer for one domain, whose scores can also be had in blocks."""
+
+    def __init__(self, head: Head, side: int, encode: Callable[[Batch], Tensor]) -> None:
+        self.head, self.side, self.encode, self.items = head, side, encode, head.all_items()
+
+    def factored(self, batch: Batch) -> FactoredScores:
+        return self.head.factored_scores(self.encode(batch), batch.sides[self.side], self.items)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        return self.head.scores(self.encode(batch), batch.sides[self.side], self.items)

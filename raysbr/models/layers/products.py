@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,8 +11,7 @@ from raysbr.models.layers.speed import lowest_dtype
 from raysbr.models.layers.torch_internals import onednn_linear
 
 SMALLEST_LOWERED = 3_000_000  # multiplications; below that, converting costs more than it saves
-FEWEST_ROWS, KEYS_AT_ONCE = 8, 4096
-LARGEST_REUSED = 30 << 20  # bytes; a larger buffer goes back to the system when it is freed
+FEWEST_ROWS = 8
 
 
 def product_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -104,10 +102,4 @@ def exact_products(queries: Tensor, keys: Tensor) -> Tensor:
     if needs_gradient or len(queries) < FEWEST_ROWS or not (by_onednn and mkldnn.is_available()):
         return queries @ keys.T
     # torch's own choice for fp32 is MKL, which runs at under half of this speed on AMD's CPUs.
-    if 4 * len(queries) * len(keys) <= LARGEST_REUSED:
-        return onednn_linear(queries, keys)
-    # NumPy asks for huge pages. With small ones, page faults would cost more than the product.
-    result = torch.from_numpy(np.empty((len(queries), len(keys)), np.float32))
-    for part, block in zip(result.split(KEYS_AT_ONCE, 1), keys.split(KEYS_AT_ONCE), strict=True):
-        part.copy_(onednn_linear(queries, block))
-    return result
+    return onednn_linear(queries, keys)

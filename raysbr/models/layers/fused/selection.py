@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raysbr.models.layers.fused.jit import (
     Array,
+    flipped,
     helper,
     kernel,
     narrow,
@@ -89,3 +90,18 @@ def mask_keys(scores: Array, row_keys: Array, column_keys: Array, masked: Any) -
         key, low = np.int32(row_keys[i]), narrow(masked, scores)
         for j in range(scores.shape[1]):
             scores[i, j] = low if (column_keys[j] == key) | (column_keys[j] < 0) else scores[i, j]
+
+
+@kernel
+def survey(block: Array, own: Array, counts: Array, maxima: Array) -> None:
+    """Per row: how many scores exceed its `own`, how many equal it, and each group's highest."""
+    for i in range(len(block)):
+        above, level, score = np.int32(0), np.int32(0), own[i, 0]
+        for group in range(block.shape[1]):
+            highest = np.int32(LOWEST)
+            for j in range(block.shape[2]):
+                above = np.int32(above + (block[i, group, j] > score))
+                level = np.int32(level + (block[i, group, j] == score))
+                highest = max(highest, ordered(block[i, group, j]))
+            maxima[i, group] = np.int32(flipped(highest)).view(np.float32)
+        counts[0, i], counts[1, i] = above, level
