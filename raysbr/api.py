@@ -26,7 +26,7 @@ from raysbr.record.folder import Folder
 from raysbr.redaction import redact_value
 from raysbr.serving.loading import load_recommender
 from raysbr.serving.recommender import Recommender
-from raysbr.training.devices import Placement, pick_device
+from raysbr.training.devices import Placement, pick_device, with_threads
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 # Two sources are two domains, and None is the simulated shop.
@@ -126,6 +126,7 @@ def train_model(
     space: str | PathLike[str] | None = None,
     preset: str | None = None,
     device: Literal["auto", "cpu", "cuda"] = "cpu",
+    threads: int = 1,
     **options: Unpack[TrainOptions],
 ) -> TrainResult:
     """One config in this process, without Ray."""
@@ -138,7 +139,8 @@ def train_model(
     choice = SpaceChoice.read(model, _path(space), preset, it.settings, it.epochs)
     placement = Placement(pick_device(device))
     dataset, _ = load_data([model], it.data, it.run.out, it.frames, it.test_frames)
-    return train_choice(choice, dataset, final, it.run, placement)
+    with with_threads(threads):
+        return train_choice(choice, dataset, final, it.run, placement)
 
 
 def inspect_log(
@@ -174,6 +176,7 @@ def refit_model(
     register: str | None = None,
     tracking_uri: str | None = None,
     trust_code: bool = False,
+    threads: int = 1,
 ) -> RefitResult:
     """Fit a stored model's config on all of a log, in this process, and save it under `name`."""
     options, frames, _ = _sources(data, None, data_options)
@@ -181,7 +184,8 @@ def refit_model(
         name=name, out=fspath(out), tracking_uri=tracking_uri or environ.get("MLFLOW_TRACKING_URI")
     )
     recommender = load_recommender(source, run.out, trust_code)
-    return refit(recommender, options, run, frames, fresh_reading, register)
+    with with_threads(threads):
+        return refit(recommender, options, run, frames, fresh_reading, register)
 
 
 def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:

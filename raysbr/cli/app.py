@@ -1,5 +1,8 @@
 """The `raysbr` command."""
 
+import atexit
+import gc
+import os
 import sys
 from typing import Annotated
 
@@ -38,6 +41,9 @@ def _root(
 
 
 def main() -> None:
+    # By default torch's threads spin while they wait, and beside a busy process they crawl.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    atexit.register(gc.freeze)  # Collecting torch's, Ray's and MLflow's objects takes seconds.
     try:
         app(prog_name="raysbr")
     except Stopped as stopped:

@@ -23,6 +23,7 @@ Out = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of training and of the search.")]
+Threads = Annotated[int, typer.Option(min=1, help="More help only wide models, on idle cores.")]
 Epochs = Annotated[
     int | None,
     typer.Option(min=1, help="The most that a trial trains. Default: by the data's size."),

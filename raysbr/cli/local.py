@@ -27,7 +27,7 @@ def train(
         bool, typer.Option("--final", help="Fit train plus validation, and score the test set.")
     ] = False,
     epochs: flags.Epochs = None,
-    threads: Annotated[int | None, typer.Option(min=1, help="Default: one per core.")] = None,
+    threads: flags.Threads = 1,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
     space: flags.SpaceFlag = None,
     preset: flags.Preset = None,
@@ -38,8 +38,6 @@ def train(
     as_json: flags.Json = False,
 ) -> None:
     """Train one config, without Ray, and score it on validation."""
-    import torch
-
     from raysbr.analysis.tables import metrics_table
     from raysbr.experiments.loading import load_data
     from raysbr.experiments.options import RunOptions
@@ -52,7 +50,7 @@ def train(
     choice = SpaceChoice.read(model, space, preset, assignments(settings), epochs)
     placement = Placement(pick_device(device))
     dataset, _ = load_data([model], data, out)
-    tune_process(threads or torch.get_num_threads())
+    tune_process(threads)
 
     def show(epoch: int, stats: "EpochStats", metrics: "Metrics | None") -> None:
         line = f"epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s"

@@ -222,7 +222,7 @@ def refit(
     name: Annotated[str, typer.Option(help="Of the new model.", show_default=False)],
     register: flags.Register = None,
     fresh_reading: FreshReading = False,
-    threads: Annotated[int, typer.Option(min=1)] = 1,
+    threads: flags.Threads = 1,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
     trust_code: TrustCode = False,
     tracking_uri: flags.TrackingUri = None,

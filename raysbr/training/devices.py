@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +38,19 @@ def memory_of(device: torch.device) -> int:
     limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
     total = psutil.virtual_memory().total
     return total if limit == "max" else min(total, int(limit))
+
+
+@contextmanager
+def with_threads(count: int) -> Iterator[None]:
+    """For a caller's process, whose own setting comes back afterwards."""
+    if count < 1:
+        raise InputError(f"threads must be 1 or more, not {count}")
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def tune_process(threads: int) -> None:
