@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 import pandas as pd
 
 from raysbr.analysis.results import summarise
-from raysbr.data.options import DataOptions
+from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.prepare import inspect_data
 from raysbr.data.summary import DataSummary
 from raysbr.errors import InputError
@@ -37,6 +37,7 @@ Values = Mapping[str, Any] | None
 class TrainOptions(TypedDict, total=False):
     """The commands' shared flags. `data_options` and `settings` hold the data flags and `--set`."""
 
+    validation_data: Data
     test_data: Data
     data_options: Values
     settings: Values
@@ -138,17 +139,23 @@ def train_model(
     it, model = _request("train_model", model, data, {}, options), resolve(model)
     choice = SpaceChoice.read(model, _path(space), preset, it.settings, it.epochs)
     placement = Placement(pick_device(device))
-    dataset, _ = load_data([model], it.data, it.run.out, it.frames, it.test_frames)
+    dataset, _ = load_data([model], it.data, it.run.out, it.frames, it.other_frames)
     with with_threads(threads):
         return train_choice(choice, dataset, final, it.run, placement)
 
 
 def inspect_log(
-    data: Data = None, *, test_data: Data = None, data_options: Values = None
+    data: Data = None,
+    *,
+    validation_data: Data = None,
+    test_data: Data = None,
+    data_options: Values = None,
 ) -> DataSummary:
     """How the data is read, filtered and split, and its audit."""
-    options, frames, test_frames = _sources(data, test_data, data_options)
-    return inspect_data(options, None, frames, test_frames).summary
+    options, frames = _sources(
+        data_options, data=data, validation_data=validation_data, test_data=test_data
+    )
+    return inspect_data(options, None, frames.pop("data"), frames).summary
 
 
 def evaluate_model(
@@ -160,9 +167,9 @@ def evaluate_model(
     fresh_reading: bool = False,
 ) -> LogScore:
     """Score a stored model on a newer log, or several by name, with verdicts against the first."""
-    options, frames, _ = _sources(data, None, data_options)
+    options, frames = _sources(data_options, data=data)
     named = recommender if isinstance(recommender, Mapping) else {"model": recommender}
-    return score_models(named, options, frames, objective, fresh_reading)
+    return score_models(named, options, frames["data"], objective, fresh_reading)
 
 
 def refit_model(
@@ -179,13 +186,13 @@ def refit_model(
     threads: int = 1,
 ) -> RefitResult:
     """Fit a stored model's config on all of a log, in this process, and save it under `name`."""
-    options, frames, _ = _sources(data, None, data_options)
+    options, frames = _sources(data_options, data=data)
     run = RunOptions(
         name=name, out=fspath(out), tracking_uri=tracking_uri or environ.get("MLFLOW_TRACKING_URI")
     )
     recommender = load_recommender(source, run.out, trust_code)
     with with_threads(threads):
-        return refit(recommender, options, run, frames, fresh_reading, register)
+        return refit(recommender, options, run, frames["data"], fresh_reading, register)
 
 
 def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:
@@ -193,32 +200,30 @@ def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:
     return Result(experiment, summarise(experiment))
 
 
-def _sources(
-    data: Data, test_data: Data, given: Values
-) -> tuple[DataOptions, list[pd.DataFrame], list[pd.DataFrame]]:
-    values, frames = dict(given or {}), []
-    for key, side in (("data", data), ("test_data", test_data)):
+def _sources(given: Values, **sides: Data) -> tuple[DataOptions, dict[str, list[pd.DataFrame]]]:
+    values, frames = dict(given or {}), {}
+    for key, side in sides.items():
         sources: list[Any] = (
             list(side) if isinstance(side, list | tuple) else [side] * (side is not None)
         )
-        frames.append([each for each in sources if isinstance(each, pd.DataFrame)])
+        frames[key] = [each for each in sources if isinstance(each, pd.DataFrame)]
         if paths := [fspath(each) for each in sources if not isinstance(each, pd.DataFrame)]:
             values[key] = paths
-    if "shop" in values and (frames[0] or values.get("data")):
+    if "shop" in values and (frames["data"] or values.get("data")):
         raise InputError("data_options: shop sets up the simulated shop, which the data replaces")
-    return DataOptions.parse(values, "data_options"), frames[0], frames[1]
+    return DataOptions.parse(values, "data_options"), frames
 
 
 def _request(
     call: str, model: Any, data: Data, own: dict[str, Any], options: TrainOptions
 ) -> Request:
     given: dict[str, Any] = dict(options)
-    shown = {key: value for key, value in (own | given).items() if key != "test_data" and value}
+    shown = {key: value for key, value in (own | given).items() if key not in PATH_KEYS and value}
     shown = {k: redact_value(v) if isinstance(v, str) else v for k, v in shown.items()}
     arguments = "".join(f", {key}={value!r}" for key, value in shown.items())
-    sources, frames, test_frames = _sources(
-        data, given.pop("test_data", None), given.pop("data_options", None)
-    )
+    sides = {key: given.pop(key, None) for key in PATH_KEYS} | {"data": data}
+    sources, others = _sources(given.pop("data_options", None), **sides)
+    frames = others.pop("data")
     settings, epochs = given.pop("settings", None) or {}, given.pop("epochs", None)
     given["out"] = fspath(given.get("out", environ.get("RAYSBR_OUT", "runs")))
     given.setdefault("tracking_uri", environ.get("MLFLOW_TRACKING_URI"))
@@ -226,7 +231,7 @@ def _request(
     source = "<DataFrame>" if frames else list(sources.data) or None
     command = f"raysbr.{call}({model!r}, {source}{arguments})"
     run = RunOptions.from_flat(given)
-    return Request(sources, run, command, settings, epochs, frames=frames, test_frames=test_frames)
+    return Request(sources, run, command, settings, epochs, frames=frames, other_frames=others)
 
 
 def _path(file: str | PathLike[str] | None) -> Path | None:

@@ -84,8 +84,11 @@ def _filters(summary: DataSummary) -> Rows:
 
 def _split(summary: DataSummary) -> Rows:
     test = "ready-made test set; validation " if summary["ready_made"] else ""
+    is_given = any(source.get("use") == "validation" for source in summary["sources"])
     order = "time" if summary["has_time"] else "file"
-    rows = [("Cut", f"{test}by {summary['split_by']}, in {order} order")]
+    rows = [
+        ("Cut", "as given" if is_given else f"{test}by {summary['split_by']}, in {order} order")
+    ]
     for name, period in summary["periods"].items():
         text = (
             f"{_total(summary['examples_by_domain'][name])} cases, {period['events']:,} events, "
@@ -113,6 +116,8 @@ def _audit(summary: DataSummary) -> Rows:
         ("Repeated targets", ", ".join(f"{name} {_percent(s)}" for name, s in repeats.items())),
         ("Tied timestamps", _percent(ties["share"] if ties else None)),
     ]
+    if "immediate_repeat_share" in summary:
+        rows.insert(4, ("Immediate repeats", _percent(summary["immediate_repeat_share"])))
     if ties and ties["in_item_order"] is not None:
         outcome = "shuffled" if ties["shuffled"] else "file order kept"
         rows.append(

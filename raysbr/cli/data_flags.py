@@ -33,11 +33,14 @@ def data_options(
         _data(
             "--data",
             "PATH",
-            "A file, folder or quoted glob. Twice for two domains. Default: a simulated shop.",
+            "A file, folder, glob or s3:// URI. Twice for two domains. Default: a simulated shop.",
         ),
     ] = None,
     test_data: Annotated[
         list[str] | None, _data("--test-data", "PATH", "The test side of a ready-made split.")
+    ] = None,
+    validation_data: Annotated[
+        list[str] | None, _data("--validation-data", "PATH", "Its validation side, if it has one.")
     ] = None,
     data_preset: Annotated[
         str | None, _data("--data-preset", "NAME", f"A paper's preparation: {', '.join(PRESETS)}.")
@@ -69,6 +72,9 @@ def data_options(
             "--format", "NAME", f"Only where a file cannot say: {', '.join(get_args(Format))}."
         ),
     ] = None,
+    encoding: Annotated[
+        str | None, _reading("--encoding", "NAME", "Of text, such as cp1252. Default: UTF-8.")
+    ] = None,
     session_column: Annotated[str | None, _column("session", "session ids")] = None,
     user_column: Annotated[str | None, _column("user", "user ids")] = None,
     item_column: Annotated[str | None, _column("item", "item ids")] = None,
@@ -76,6 +82,8 @@ def data_options(
     order_column: Annotated[str | None, _column("order", "click numbers, for equal times")] = None,
     domain_column: Annotated[str | None, _column("domain", "domains, or 'none'")] = None,
     event_column: Annotated[str | None, _column("event", "event types")] = None,
+    prefix_column: Annotated[str | None, _column("prefix", "each case's earlier items")] = None,
+    rating_column: Annotated[str | None, _column("rating", "ratings, for --min-rating")] = None,
     time_format: Annotated[
         str | None,
         _reading("--time-format", "FORMAT", "s, ms, us, ns, excel, or a pattern such as %d/%m/%Y."),
@@ -101,6 +109,12 @@ def data_options(
     drop_duplicates: Annotated[
         bool, _shaping("--drop-duplicates", None, "Keep one of each session, item and time.")
     ] = False,
+    collapse_repeats: Annotated[
+        bool, _shaping("--collapse-repeats", None, "Keep the first of clicks repeated at once.")
+    ] = False,
+    min_rating: Annotated[
+        float | None, _shaping("--min-rating", "X", "Keep events rated X or higher.")
+    ] = None,
     min_item_count: Annotated[
         int | None, _shaping("--min-item-count", "N", "Fixes the clicks that an item needs.")
     ] = None,

@@ -40,6 +40,7 @@ Reading = Annotated[str | None, typer.Option(metavar="NAME", rich_help_panel="Re
 
 def reading_options(
     format: Reading = None,
+    encoding: Reading = None,
     session_column: Reading = None,
     user_column: Reading = None,
     item_column: Reading = None,
@@ -93,10 +94,10 @@ def recommend(
 
     if bool(items) == bool(sessions) or (sessions and (time or other or other_time)):
         raise InputError("give either the clicked items, or --sessions")
-    if not sessions and (reading.model_fields_set or fresh_reading):
+    if not sessions and (reading.model_fields_set - {"encoding"} or fresh_reading):
         raise InputError("the flags for reading a log need --sessions")
     recommender = load_recommender(name, out, trust_code, tested)
-    stock, stock_notes = _stock(recommender, only, exclude)
+    stock, stock_notes = _stock(recommender, only, exclude, reading.encoding)
     label = {"simulated": recommender.saved.simulated}
     if sessions:
         reading = reading.model_copy(update={"data": (sessions,)})
@@ -143,7 +144,7 @@ def _seen(recommender: "Recommender") -> str:
 
 
 def _stock(
-    recommender: "Recommender", only: Path | None, exclude: Path | None
+    recommender: "Recommender", only: Path | None, exclude: Path | None, encoding: str | None
 ) -> "tuple[Stock, list[str]]":
     from raysbr.data.reading.id_lists import read_ids
     from raysbr.serving.queries import Stock
@@ -152,7 +153,7 @@ def _stock(
     for key, path in (("only", only), ("exclude", exclude)):
         if path is None:
             continue
-        lists[key] = ids = read_ids(path)
+        lists[key] = ids = read_ids(path, encoding)
         unknown = [i for i in ids if not any(i in known for known in recommender.index_of)]
         if key == "only" and not ids:
             raise InputError(f"--only {path}: it is empty, so nothing could be recommended")

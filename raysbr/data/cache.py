@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from raysbr.data.dataset import Dataset, Log
-from raysbr.data.options import DataOptions
-from raysbr.data.reading.files import find_parts
+from raysbr.data.options import PATH_KEYS, DataOptions
+from raysbr.data.reading.files import File, find_parts
 from raysbr.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_ENTRIES, MAX_BYTES = 8, 4 * 2**30
 _ABANDONED_SECONDS = 3600
-_ARRAYS = ("sequence", "item", "domain", "period", "time")
+_ARRAYS = ("sequence", "item", "domain", "period", "time", "is_target")
 
 
 def cached(folder: Path, options: DataOptions, build: Callable[[], Dataset]) -> Dataset:
@@ -40,15 +40,24 @@ def cached(folder: Path, options: DataOptions, build: Callable[[], Dataset]) -> 
 def _key(options: DataOptions) -> str:
     digest = hashlib.sha256(f"{FORMAT_VERSION} {options.model_dump_json()}".encode())
     # With the code in the key, an upgrade never serves what an older reader made of a file.
-    code = sorted(Path(__file__).parent.rglob("*.py"))
-    parts = [part for source in options.data + options.test_data for part in find_parts(source)]
-    for path in code + parts:
+    parts = [File.local(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    parts += [
+        part for key in PATH_KEYS for path in getattr(options, key) for part in find_parts(path)
+    ]
+    for part in parts:
         try:
-            with path.open("rb") as file:
-                digest.update(bytes(path.absolute()) + hashlib.file_digest(file, "sha256").digest())
+            digest.update(_identity(part))
         except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+            raise InputError(f"{part} cannot be read: {error.strerror or error}") from None
     return digest.hexdigest()[:32]
+
+
+def _identity(file: File) -> bytes:
+    if file.filesystem:  # An object is replaced whole, and reading it would be a download.
+        info = file.filesystem.get_file_info(file.path)
+        return f"{file} {info.size} {info.mtime_ns}".encode()
+    with (path := Path(file.path).absolute()).open("rb") as content:
+        return bytes(path) + hashlib.file_digest(content, "sha256").digest()
 
 
 def _store(entry: Path, dataset: Dataset) -> None:
@@ -76,10 +85,9 @@ def _load(entry: Path) -> Dataset:
             raise zipfile.BadZipFile("a checksum does not match")
         details = json.loads(stored["details"].tobytes())
         summary = details["summary"]
-        arrays = {name: stored[name] for name in _ARRAYS[:-1]}
-        times = stored["time"] if summary["has_time"] else None
+        arrays = {name: stored.get(name) for name in _ARRAYS}
     item_ids = pa.array(details["item_ids"], pa.string())
-    log = Log(**arrays, time=times, item_ids=item_ids, domains=tuple(details["domains"]))
+    log = Log(**arrays, item_ids=item_ids, domains=tuple(details["domains"]))
     with suppress(OSError):
         entry.touch()
     return Dataset(log, summary)

@@ -44,6 +44,7 @@ class Log:
     time: NDArray[np.int64] | None  # microseconds since 1970, UTC
     item_ids: pa.Array
     domains: tuple[str, ...]
+    is_target: NDArray[np.bool_] | None = None  # of ready-made cases; otherwise any event may be
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What to read and how to shape it. Imports nothing heavy, so that `--help` starts at once."""
 
+import codecs
+import io
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,9 +11,12 @@ from pydantic import Field, field_validator, model_validator
 
 from raysbr.data.shop import Shop
 from raysbr.errors import InputError
+from raysbr.redaction import redact, remember_secrets
 from raysbr.settings import Settings
 
-Format = Literal["csv", "jsonl", "parquet", "yoochoose", "amazon-2014", "amazon-2018", "movielens"]
+Format = Literal[
+    "csv", "jsonl", "parquet", "yoochoose", "amazon-2014", "amazon-2018", "movielens", "sequences"
+]
 Preset = Literal["yoochoose-1-64", "yoochoose-1-4", "retailrocket", "amazon-pair"]
 GroupBy = Literal["session", "user"]
 FilterScope = Literal["fitted", "log"]
@@ -38,16 +43,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _CUTS = {
-    period: (f"{period}_share", f"{period}_days", f"{period}_from")
+    period: (f"{period}_share", f"{period}_days", f"{period}_from", f"{period}_data")
     for period in ("validation", "test")
 }
 
 
+PATH_KEYS = ("data", "validation_data", "test_data")
 # What a saved model remembers, and applies to a later log.
 READING_KEYS = (
     "format", "session_column", "user_column", "item_column", "time_column", "order_column",
     "domain_column", "event_column", "time_format", "skip_incomplete", "group_by", "session_gap",
-    "event_types", "domains", "drop_duplicates", "min_prefix",
+    "event_types", "domains", "drop_duplicates", "min_prefix", "encoding", "prefix_column",
+    "rating_column", "min_rating", "collapse_repeats",
 )  # fmt: skip
 
 
@@ -57,6 +64,7 @@ class Detected(Settings):
     group_by: GroupBy | None = None
     sessions_within_users: bool = False
     sorted_ties: bool = False
+    lists: bool = False
     day_first: bool | None = None
 
 
@@ -64,11 +72,13 @@ class DataOptions(Settings):
     """`None` means the protocol's default, which can depend on the data."""
 
     data: tuple[str, ...] = ()
+    validation_data: tuple[str, ...] = ()
     test_data: tuple[str, ...] = ()
     shop: Shop = Shop.model_validate({})
     preset: Preset | None = None
 
     format: Format | None = None
+    encoding: str | None = None
     session_column: str | None = None
     user_column: str | None = None
     item_column: str | None = None
@@ -76,6 +86,8 @@ class DataOptions(Settings):
     order_column: str | None = None
     domain_column: str | None = None
     event_column: str | None = None
+    prefix_column: str | None = None
+    rating_column: str | None = None
     time_format: str | None = None
     skip_incomplete: bool = False
 
@@ -84,6 +96,8 @@ class DataOptions(Settings):
     event_types: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     drop_duplicates: bool = False
+    collapse_repeats: bool = False
+    min_rating: float | None = Field(default=None, allow_inf_nan=False)
     min_item_count: int | None = Field(default=None, ge=1)
     min_length: int | None = Field(default=None, ge=1)
     filter_scope: FilterScope = "fitted"
@@ -91,6 +105,8 @@ class DataOptions(Settings):
     unknown_targets: Literal["miss", "drop"] | None = None
     # For sweeps of format 1 on a ready-made split, where `min_length` chose validation too.
     filters_held_out: bool = False
+    # For sweeps of format 1, whose logs must keep the order that they were read in.
+    literal_order: bool = False
     detected: Detected | None = None  # set when a saved model reads a later log
 
     validation_share: Share | None = None
@@ -108,7 +124,7 @@ class DataOptions(Settings):
         if not isinstance(values, dict):
             return values
         preset = PRESETS.get(str(values.get("preset")), {})
-        if any(values.get(key) for key in ("test_data", *_CUTS["test"])):
+        if any(values.get(key) for key in _CUTS["test"]):
             preset = {key: value for key, value in preset.items() if key not in _CUTS["test"]}
         if values.get("unknown_targets") == "miss":
             preset = {key: value for key, value in preset.items() if key != "filter_scope"}
@@ -128,6 +144,25 @@ class DataOptions(Settings):
     def _utc_unless_stated(cls, value: datetime | None) -> datetime | None:
         return value and value.replace(tzinfo=value.tzinfo or UTC)
 
+    @field_validator(*PATH_KEYS)
+    @classmethod
+    def _disk_or_s3(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        for path in (each for each in paths if "://" in each):
+            remember_secrets(path)
+            if not path.startswith("s3://"):
+                raise ValueError("give a path on a disk, or an s3:// URI")
+            if redact(path) != path:  # The options are stored with the results.
+                raise ValueError("give S3's credentials in the environment, and not in the URI")
+        return paths
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding. Try cp1252 or utf-16") from None
+
     @field_validator("time_format")
     @classmethod
     def _unit_or_pattern(cls, value: str | None) -> str | None:
@@ -138,9 +173,7 @@ class DataOptions(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for period, keys in _CUTS.items():
-            given = [flag(key) for key in keys if getattr(self, key) is not None]
-            if period == "test" and self.test_data:
-                given.append("--test-data")
+            given = [flag(key) for key in keys if getattr(self, key)]
             if len(given) > 1:
                 raise ValueError(f"{' and '.join(given)} each set the {period} period: give one")
         if (self.validation_share or 0) + (self.test_share or 0) >= 1:
@@ -164,7 +197,7 @@ class DataOptions(Settings):
         given = self.model_dump(exclude_unset=True)
         kept = DataOptions.parse(inherited, "stored options").model_dump(exclude_defaults=True)
         replaced: set[str] = set()
-        for keys in (_CUTS["validation"], (*_CUTS["test"], "test_data")):
+        for keys in _CUTS.values():
             replaced |= set(keys) if given.keys() & keys else set()
         if "preset" in given or given.get("unknown_targets") == "miss":
             preset = PRESETS.get(kept.get("preset", ""), {})
@@ -179,8 +212,11 @@ class DataOptions(Settings):
     def with_absolute_paths(self) -> Self:
         """So that they mean the same files from any working directory."""
         paths = {
-            key: tuple(str(Path(path).expanduser().absolute()) for path in getattr(self, key))
-            for key in ("data", "test_data")
+            key: tuple(
+                path if "://" in path else str(Path(path).expanduser().absolute())
+                for path in getattr(self, key)
+            )
+            for key in PATH_KEYS
         }
         return self.model_copy(update=paths)
 

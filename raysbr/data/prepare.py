@@ -1,7 +1,7 @@
 """From files, DataFrames or the simulated shop to a prepared, audited data set."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysbr.data.cache import cached
-from raysbr.data.dataset import COUNTED_CLICKS, CaseRules, Dataset, Log
-from raysbr.data.options import DataOptions
+from raysbr.data.dataset import COUNTED_CLICKS, CaseRules, Dataset, Log, Period
+from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.protocol.audit import audit
 from raysbr.data.protocol.events import Events, number_runs, opens_run
 from raysbr.data.protocol.filters import apply_filters, case_rules, drop_duplicates
@@ -24,6 +24,7 @@ from raysbr.data.simulator import simulate
 from raysbr.data.summary import DataSummary, Rules, SummaryDraft
 from raysbr.errors import InputError
 
+Frames = Mapping[str, Sequence[pd.DataFrame]]  # by the option whose files they stand for
 SIMULATED_NOTE = "The data is a simulated shop, not real clicks. Give --data to use your own."
 
 
@@ -31,10 +32,10 @@ def prepare(
     options: DataOptions,
     cache: Path | None = None,
     frames: Sequence[pd.DataFrame] = (),
-    test_frames: Sequence[pd.DataFrame] = (),
+    other_frames: Frames | None = None,
 ) -> Dataset:
     """A data set that is fit to train on: it has cases in every period, and no unanswered leak."""
-    dataset = inspect_data(options, cache, frames, test_frames)
+    dataset = inspect_data(options, cache, frames, other_frames)
     if dataset.summary["leaked_events"] and options.leaks == "refuse":
         raise InputError(leak_refusal(dataset.summary["leaked_events"]))
     if problem := _missing_cases(dataset.summary):
@@ -46,15 +47,18 @@ def inspect_data(
     options: DataOptions,
     cache: Path | None = None,
     frames: Sequence[pd.DataFrame] = (),
-    test_frames: Sequence[pd.DataFrame] = (),
+    other_frames: Frames | None = None,
 ) -> Dataset:
     """As `prepare`, but a leak or an empty period is reported in the notes, not refused."""
-    training, test = _sources(options.data, frames), _sources(options.test_data, test_frames)
-    if test and not training:
+    given = {"data": frames, **(other_frames or {})}
+    sources = {key: _sources(getattr(options, key), given.get(key, ())) for key in PATH_KEYS}
+    if sources["test_data"] and not sources["data"]:
         raise InputError("--test-data needs --data, the training side of the split")
-    if cache is not None and training and all(isinstance(s, str) for s in training + test):
-        return cached(cache, options, lambda: _build(training, test, options))
-    return _build(training, test, options)
+    if sources["validation_data"] and not sources["test_data"]:
+        raise InputError("--validation-data needs --test-data, the last side of the split")
+    if cache is not None and options.data and not any(len(each) for each in given.values()):
+        return cached(cache, options, lambda: _build(sources, options))
+    return _build(sources, options)
 
 
 def read_events(
@@ -65,7 +69,9 @@ def read_events(
     if not sources:
         raise InputError("Give the log as --data")
     file_domains = name_domains(sources) if len(sources) == 2 else ()
-    events = arrange(read_sources(sources, [], options, draft), file_domains, options, draft)
+    events = arrange(
+        read_sources({Period.TRAIN: sources}, options, draft), file_domains, options, draft
+    )
     return drop_duplicates(events, options, draft), draft
 
 
@@ -82,11 +88,13 @@ def _sources(paths: tuple[str, ...], frames: Sequence[pd.DataFrame]) -> list[Sou
     return [*paths, *([frames] if isinstance(frames, pd.DataFrame) else frames)]
 
 
-def _build(training: list[Source], test: list[Source], options: DataOptions) -> Dataset:
+def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
+    training, test = sources["data"], sources["test_data"]
     simulated, ready_made = not training, bool(test)
     draft = SummaryDraft(notes=[SIMULATED_NOTE] if simulated else [])
     file_domains = name_domains(training) if len(training) == 2 else ()
-    table = read_sources(training or [simulate(options.shop)], test, options, draft)
+    sides = training or [simulate(options.shop)], sources["validation_data"], test
+    table = read_sources(dict(zip(Period, sides, strict=True)), options, draft)
     if simulated:
         draft.facts["sources"][0] |= {"source": "the simulated shop", "format": "generated"}
     events = arrange(table, file_domains, options, draft)
@@ -127,6 +135,7 @@ def to_log(events: Events) -> Log:
         time=events.time,
         item_ids=events.item_ids.filter(used),
         domains=events.domains,
+        is_target=events.is_target,
     )
 
 
@@ -137,7 +146,15 @@ def fingerprint(log: Log, rules: CaseRules) -> str:
         del stated["min_length"]
     digest = hashlib.sha256(repr((stated, len(log.item), log.time is None)).encode())
     id_lengths = pc.binary_length(log.item_ids).to_numpy()
-    for array in (log.sequence, log.item, log.domain, log.period, log.time, id_lengths):
+    for array in (
+        log.sequence,
+        log.item,
+        log.domain,
+        log.period,
+        log.time,
+        id_lengths,
+        log.is_target,
+    ):
         if array is not None:
             digest.update(np.ascontiguousarray(array).data)
     digest.update("".join(log.item_ids.to_pylist()).encode())

@@ -57,6 +57,7 @@ class Facts(TypedDict, total=False):
     event_types: Counts
     ties: Ties | None
     duplicate_rows: int | None
+    immediate_repeat_share: float
     split_by: str
     detected: dict[str, Any]  # the fields of `options.Detected`
     leaked_events: int

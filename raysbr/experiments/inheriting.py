@@ -2,11 +2,12 @@
 
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data
+from raysbr.data.reading.roles import USUAL_NAMES
 from raysbr.errors import InputError
 from raysbr.record.folder import local_folder
 from raysbr.record.schema import Manifest
 
-_RULE_KEYS = ("unknown_targets", "filters_held_out")
+_RULE_KEYS = ("unknown_targets", "filters_held_out", "literal_order")
 
 
 def inherited_data(given: DataOptions, origin: Manifest, has_frames: bool, out: str) -> DataOptions:
@@ -22,13 +23,17 @@ def inherited_data(given: DataOptions, origin: Manifest, has_frames: bool, out: 
 
 
 def under_stored_rule(given: DataOptions, stored: Manifest) -> DataOptions:
-    """An experiment continues under the rule for unknown targets that it began with."""
+    """An experiment continues under the rules for reading and for cases that it began with."""
     rule = {key: stored.data.options[key] for key in _RULE_KEYS if stored.data.options.get(key)}
+    if stored.first_format == 1:  # More names are known now, so a column may have gained a role.
+        used = {role for source in stored.data.summary["sources"] for role in source["columns"]}
+        rule |= {f"{role}_column": "none" for role in USUAL_NAMES.keys() - used}
     return given.over(rule) if rule else given
 
 
 def _check_unchanged(origin: Manifest, out: str) -> None:
-    options, where = DataOptions.parse(origin.data.options, origin.name), f"--from {origin.name}"
+    options = under_stored_rule(DataOptions().over(origin.data.options), origin)
+    where = f"--from {origin.name}"
     if origin.data.simulated:
         return
     if any(source["format"] == "DataFrame" for source in origin.data.summary["sources"]):

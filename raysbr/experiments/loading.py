@@ -6,7 +6,7 @@ import pandas as pd
 
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
-from raysbr.data.prepare import prepare
+from raysbr.data.prepare import Frames, prepare
 from raysbr.models.registry import check_domains, model_class
 from raysbr.record.folder import local_folder
 
@@ -16,7 +16,7 @@ def load_data(
     options: DataOptions,
     out: str,
     frames: Sequence[pd.DataFrame] = (),
-    test_frames: Sequence[pd.DataFrame] = (),
+    other_frames: Frames | None = None,
 ) -> tuple[Dataset, DataOptions]:
     """The simulated shop has two domains if a model needs them."""
     needs_two = any(model_class(model).cross_domain for model in models)
@@ -24,7 +24,7 @@ def load_data(
         options = options.model_copy(
             update={"shop": options.shop.model_copy(update={"domains": 2})}
         )
-    dataset = prepare(options, local_folder(out) / "cache", frames, test_frames)
+    dataset = prepare(options, local_folder(out) / "cache", frames, other_frames)
     for model in models:
         check_domains(model, len(dataset.log.domains))
     return dataset, options

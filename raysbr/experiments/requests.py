@@ -10,6 +10,7 @@ import pandas as pd
 
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
+from raysbr.data.prepare import Frames
 from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError
 from raysbr.experiments.driver import Observer, run_experiment
@@ -52,7 +53,7 @@ class Request:
     epochs: int | None = None
     observer: Observer = field(default_factory=Observer)
     frames: Sequence[pd.DataFrame] = ()
-    test_frames: Sequence[pd.DataFrame] = ()
+    other_frames: Frames = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def sweep(
@@ -166,7 +167,7 @@ class Request:
         if self._stored:
             self.data = under_stored_rule(self.data, self._stored)
         dataset, self.data = load_data(
-            models, self.data, self.run.out, self.frames, self.test_frames
+            models, self.data, self.run.out, self.frames, self.other_frames
         )
         return dataset
 

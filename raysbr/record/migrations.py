@@ -30,6 +30,7 @@ def migrate_manifest(stored: Json) -> Json:
     summary |= {"fixes_threshold": True, "reading": DataOptions.model_validate(options).reading()}
     if "event_types" not in summary:  # A preset names types even where the log has none.
         summary["reading"].pop("event_types", None)
+    options["literal_order"] = True
     if not rules.score_unknown:
         options["unknown_targets"] = "drop"
     elif options["min_length"] and options["filter_scope"] == "fitted":

@@ -147,6 +147,12 @@ class Recommender:
             codes, times, ends, has_time = [], [], [0], self.model.has_time
             for query in queries:
                 clicks, seconds = query.side(own=side == domain)
+                if self.reading.get("collapse_repeats"):
+                    kept_places = [
+                        n for n, item in enumerate(clicks) if not n or item != clicks[n - 1]
+                    ]
+                    seconds = seconds and [seconds[n] for n in kept_places]
+                    clicks = [clicks[n] for n in kept_places]
                 has_time &= seconds is not None
                 for item in clicks:
                     code = index_of.get(item)

@@ -180,7 +180,7 @@ HEADER = "session_id,item_id,title\n"
         ((HEADER + "1,é,a\n").encode("latin-1"), "not UTF-8"),
         ((HEADER + "1,2,a\n").encode("utf-16"), "not UTF-8"),
         ('{"session": 1, "item": 2}\n{"session": 1, "item"', "line 2: JSON Lines needs"),
-        ('{"session": 1, "item": [2, 3]}\n', "line 1: item is not one"),
+        ('{"session": 1, "item": [[2], 3]}\n', "line 1: item is not a number"),
         ('{"item": ' + "[" * 5000, "line 1: JSON Lines needs"),
         (b"PAR1 and no more", "cannot be read"),
     ],
@@ -201,8 +201,8 @@ def test_bad_containers_name_the_cause(clicks, load):
         prepare(DataOptions(data=("missing.csv",)))
     with pytest.raises(InputError, match="may have lost digits"):
         inspect_data(DataOptions(), frames=[clicks.assign(item_id=2.0**60)])
-    with pytest.raises(InputError, match="item_id holds lists"):
-        inspect_data(DataOptions(), frames=[clicks.groupby("session_id").agg(list)])
+    with pytest.raises(InputError, match="item_id holds sets"):
+        inspect_data(DataOptions(), frames=[clicks.groupby("session_id").agg(set)])
 
 
 @pytest.mark.parametrize("opening", [HEADER + "1,2,a\n" * 200, '{"session": 1, "item": 2}\n' * 201])

@@ -1,5 +1,6 @@
 """The counts that these public data sets are known by."""
 
+import numpy as np
 import pytest
 
 from raysbr.data.options import DataOptions
@@ -68,3 +69,47 @@ def test_the_leaky_split_is_refused(real_data):
 def test_files_as_published(name, expected, real_data):
     summary = inspect_data(DataOptions(data=(str(real_data / "formats" / name),))).summary
     assert (summary["events"], summary["sessions"]) == expected
+
+
+AWKWARD = {
+    "stray-quotes.tsv": {},
+    "date-beside-millis.csv": {},
+    "nested.jsonl": {},
+    "workbook.xlsx": {},
+    "latin-1.csv": {"encoding": "latin-1"},
+    "reloads.csv": {"collapse_repeats": True},
+    "ratings.csv": {"min_rating": 4},
+    "newest-first.csv": {},
+    "position-on-page.csv": {},
+    "list-in-cell.csv": {},
+    "list-column.parquet": {},
+    "sequence-per-line.txt": {"format": "sequences"},
+    "month-and-day.csv": {"time_format": "%m%d"},
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_simulated_awkward_files(name, real_data, sequences):
+    clean = prepare(DataOptions(data=(str(real_data / "awkward" / "clean.csv"),)))
+    dataset = prepare(DataOptions(data=(str(real_data / "awkward" / name),), **AWKWARD[name]))
+    assert sorted(sequences(dataset)) == sorted(sequences(clean))
+    assert dataset.fingerprint == clean.fingerprint or list(AWKWARD).index(name) > 6
+
+
+def test_simulated_cases_as_recbole_writes_them(real_data):
+    sides = {"data": "train", "validation_data": "valid", "test_data": "test"}
+    files = {
+        key: (str(real_data / f"awkward/prefixes.{side}.inter"),) for key, side in sides.items()
+    }
+    assert prepare(DataOptions(**files)).summary["examples"] == {
+        "train": 737,
+        "validation": 90,
+        "test": 89,
+    }
+
+
+def test_online_retail(real_data):
+    dataset = prepare(DataOptions(data=(str(real_data / "online-retail"),)))
+    assert (dataset.summary["sessions"], dataset.summary["items"]) == (4_657, 3_143)
+    same = np.diff(dataset.log.sequence) == 0
+    assert (np.diff(dataset.log.item)[same] > 0).mean() < 0.56, "in the file it is 0.67"

@@ -29,7 +29,10 @@ def events(sessions, first):
 
 
 FOLD = fold_of(
-    prepare(DataOptions(), frames=[events(TRAIN, 0)], test_frames=[events(TEST, 99)]), Period.TEST
+    prepare(
+        DataOptions(), frames=[events(TRAIN, 0)], other_frames={"test_data": [events(TEST, 99)]}
+    ),
+    Period.TEST,
 )
 
 

@@ -170,7 +170,7 @@ def test_replacing_the_test_file_changes_no_validation_figure():
     train, figures = simulate(Shop(**TINY)), []
     for shop in (Shop(sessions=20, items=30, seed=1), Shop(sessions=50, items=90, seed=2)):
         test = simulate(shop).eval("timestamp = timestamp + 40 * 86400")
-        dataset = prepare(DataOptions(), frames=[train], test_frames=[test])
+        dataset = prepare(DataOptions(), frames=[train], other_frames={"test_data": [test]})
         figures.append(train_once("srgtm", SrGtmConfig(dim=8, epochs=2), dataset)["validation"])
     assert figures[0] == figures[1]
 
@@ -199,7 +199,9 @@ def test_a_target_and_its_time_change_no_input(name, domains):
 def test_a_ready_made_split_is_scored_as_given():
     train = frame([(s, item) for s in range(20) for item in "aaabbc"], ("session", "item"))
     test = frame([(90, "new"), (90, "b"), (90, "other"), (90, "c")], ("session", "item"))
-    fold = fold_of(prepare(DataOptions(), frames=[train], test_frames=[test]), Period.TEST)
+    fold = fold_of(
+        prepare(DataOptions(), frames=[train], other_frames={"test_data": [test]}), Period.TEST
+    )
     ranks = evaluate(trained("srgnn", fold, epochs=1), fold).rank
     assert fold.scored.input_length.tolist() == [0, 1, 1]
     assert ranks[0] == 3, "an input with no known item gets its own, then the popular ones"

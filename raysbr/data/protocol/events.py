@@ -20,13 +20,16 @@ class Events:
     user: NDArray[np.int32] | None  # NOBODY where anonymous
     item: NDArray[np.int32]
     domain: NDArray[np.int8]
-    period: NDArray[np.int8]  # until the split, TEST marks a test file and TRAIN the rest
+    period: NDArray[np.int8]  # until the split, that of the file
     time: NDArray[np.int64] | None
     item_ids: pa.Array
     key_ids: pa.Array
     user_ids: pa.Array | None
     domains: tuple[str, ...]
     histories: bool  # sequences are users' whole histories, not sessions
+    is_target: NDArray[np.bool_] | None = None  # of ready-made cases; otherwise any event may be
+    kind: NDArray[np.int8] | None = None  # its type, as an index into `kinds`
+    kinds: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.item)

@@ -32,6 +32,15 @@ def drop_duplicates(events: Events, options: DataOptions, draft: SummaryDraft) -
     return drop(events, duplicate, "duplicate rows", draft)
 
 
+def collapse_repeats(events: Events, options: DataOptions, draft: SummaryDraft) -> Events:
+    """Such as a page that was reloaded. The same item in another type of event is no repeat."""
+    repeats = ~opens_run(events.sequence, events.item, events.domain, events.kind)
+    draft.facts["immediate_repeat_share"] = float(repeats.mean())
+    if not options.collapse_repeats:
+        return events
+    return drop(events, repeats, "immediate repeats (--collapse-repeats)", draft)
+
+
 def apply_filters(
     events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft
 ) -> Events:

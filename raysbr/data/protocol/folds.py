@@ -158,6 +158,8 @@ def _cases(
     may_be_target: NDArray[np.bool_],
     min_prefix: int,
 ) -> Cases:
+    if log.is_target is not None:
+        may_be_target = may_be_target & log.is_target
     item, domain = known[visible], log.domain[visible]
     time = None if log.time is None else log.time[visible]
     opens_sequence = opens_run(log.sequence[visible])

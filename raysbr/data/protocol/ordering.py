@@ -11,14 +11,17 @@ from numpy.typing import NDArray
 from raysbr.data.dataset import MICROSECONDS, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.events import NOBODY, Events, encode, number_runs, opens_run, sort_order
+from raysbr.data.protocol.filters import collapse_repeats
 from raysbr.data.protocol.ties import shuffle_sorted_ties
 from raysbr.data.reading.cleaning import NO_ID, is_one_of
+from raysbr.data.reading.shapes import IS_TARGET
 from raysbr.data.reading.sources import PARTS_HINT
 from raysbr.data.summary import Facts, SummaryDraft
 from raysbr.errors import InputError
 
 Table = dict[str, pa.ChunkedArray]
 ONLY_DOMAIN = "all"
+MOST_KINDS = 100
 _LISTED_LABELS = 20
 
 
@@ -30,7 +33,8 @@ def arrange(
     Every choice here looks at one side of a ready-made split only, so that a test file cannot
     change what is validated.
     """
-    is_test = table.pop("is_test").to_numpy(zero_copy_only=False)
+    period = table.pop("period").to_numpy()
+    is_held_out = period != Period.TRAIN
     time = table.pop("time").to_numpy() if "time" in table else None
     order = table.pop("order").to_numpy() if "order" in table else None
     domain, domains = _code_domains(table, file_domains, options)
@@ -40,7 +44,7 @@ def arrange(
     for role in {"session", "user"} & set(table):
         codes[role], ids[role] = encode(table.pop(role))
     pa.default_memory_pool().release_unused()
-    group_by = _choose_grouping(codes, domain, is_test, bool(file_domains), options)
+    group_by = _choose_grouping(codes, domain, is_held_out, bool(file_domains), options)
     key, key_ids = codes[group_by], ids[group_by]
     user = codes.get("user")
 
@@ -50,17 +54,17 @@ def arrange(
     if (
         group_by == "session"
         and user is not None
-        and (numbered or _recur(key[~is_test], user[~is_test]))
+        and (numbered or _recur(key[~is_held_out], user[~is_held_out]))
     ):
         draft.facts["detected"]["sessions_within_users"] = True
         sequence |= (user.astype(np.int64) + 1) << 31
         draft.notes.append("Session ids recur across users, so a session is a user and an id.")
     if group_by == "session" or options.session_gap:
-        sequence[is_test] |= 1 << 62  # a test file's sessions are its own, whatever their ids
+        # A held-out file's sessions are its own, whatever their ids.
+        sequence[is_held_out] |= period[is_held_out].astype(np.int64) << 61
     if time is None:
         sequence = pd.factorize(sequence)[0]
-    rows = sort_order(sequence, time, is_test, None if time is None else domain, order)
-    period = is_test.astype(np.int8) * np.int8(Period.TEST)
+    rows = sort_order(sequence, time, period, None if time is None else domain, order)
     events = Events(
         key,
         key,
@@ -74,6 +78,10 @@ def arrange(
         ids.get("user"),
         domains,
         group_by == "user",
+        table.pop(IS_TARGET).fill_null(True).to_numpy(zero_copy_only=False)
+        if IS_TARGET in table
+        else None,
+        *_code_kinds(table, options),
     )
     events = replace(events.take(rows), sequence=number_runs(opens_run(sequence[rows])))
     del sequence, time, item, key, user, codes, ids
@@ -88,6 +96,7 @@ def arrange(
 
     unwanted = {
         "other event types": _other_types(table, options, draft)[rows],
+        "lower ratings (--min-rating)": _lower_ratings(table, options, len(rows))[rows],
         "other domains": events.domain == NOBODY,
         "events without a user": events.key == NOBODY,
     }
@@ -102,9 +111,8 @@ def arrange(
         raise InputError(f"No event is left after leaving out {draft.dropped[-1]['filter']}")
     if len(domains) == 2 and not options.detected:
         _check_domains_meet(events, group_by, bool(file_domains), draft)
-    return shuffle_sorted_ties(
-        events, order, bool(options.detected and options.detected.sorted_ties), draft
-    )
+    events = shuffle_sorted_ties(events, order, options, draft)
+    return collapse_repeats(events, options, draft)
 
 
 def _note_placeholder_ids(events: Events, ids: pa.Array, role: str, draft: SummaryDraft) -> None:
@@ -160,10 +168,31 @@ def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDA
     return ~is_one_of(table.pop("event"), options.event_types) if options.event_types else nothing
 
 
+def _code_kinds(
+    table: Table, options: DataOptions
+) -> tuple[NDArray[np.int8] | None, tuple[str, ...]]:
+    """The commonest types of event. The others, and events without a type, get NOBODY."""
+    if "event" not in table or options.literal_order:
+        return None, ()
+    labels, wanted = pc.utf8_lower(table["event"]), {name.lower() for name in options.event_types}
+    names = sorted(
+        [n for n in _count_labels(labels) if n and (n in wanted or not wanted)][:MOST_KINDS]
+    )
+    return pc.index_in(labels, pa.array(names, pa.string())).fill_null(NOBODY).to_numpy().astype(
+        np.int8
+    ), tuple(names)
+
+
+def _lower_ratings(table: Table, options: DataOptions, events: int) -> NDArray[np.bool_]:
+    if options.min_rating is None:
+        return np.zeros(events, bool)
+    return np.asarray(table.pop("rating").to_numpy() < options.min_rating)
+
+
 def _choose_grouping(
     codes: dict[str, NDArray[np.int32]],
     domain: NDArray[np.int8],
-    is_test: NDArray[np.bool_],
+    is_held_out: NDArray[np.bool_],
     two_files: bool,
     options: DataOptions,
 ) -> str:
@@ -177,7 +206,7 @@ def _choose_grouping(
         return options.detected.group_by
     if two_files:
         return "user"
-    if (domain == 1).any() and not _shared(codes["session"][~is_test], domain[~is_test]):
+    if (domain == 1).any() and not _shared(codes["session"][~is_held_out], domain[~is_held_out]):
         return "user"
     return "session"
 

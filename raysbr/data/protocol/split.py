@@ -24,7 +24,7 @@ def split(events: Events, options: DataOptions, ready_made: bool, draft: Summary
     if events.time is None and any(dated):
         raise InputError("A split by date or by days needs timestamps, and the data has none")
 
-    test_share = 0.0
+    test_share, has_validation = 0.0, bool((events.period == Period.VALIDATION).any())
     if not ready_made:
         moment, stands = _moments(events, by_events)
         share = options.test_share or TEST_SHARE
@@ -41,6 +41,8 @@ def split(events: Events, options: DataOptions, ready_made: bool, draft: Summary
     if options.train_fraction < 1:
         events = _keep_newest(events, by_events, options.train_fraction, draft)
 
+    if has_validation:
+        return events
     moment, stands = _moments(events, by_events)
     earlier = events.period != Period.TEST
     usual = HISTORY_VALIDATION_SHARE if by_events and not ready_made else VALIDATION_SHARE
@@ -84,7 +86,7 @@ def _cut(
 def _keep_newest(events: Events, by_events: bool, fraction: float, draft: SummaryDraft) -> Events:
     """The papers take a fraction of the cases, not of the sessions."""
     moment, _ = _moments(events, by_events)
-    earlier = events.period != Period.TEST
+    earlier = events.period == Period.TRAIN
     start = _cut(moment[earlier & ~opens_run(events.sequence)], fraction, None, None)
     reason = f"older than the newest {fraction:.4g} of training data (--train-fraction)"
     return drop(events, earlier & (moment < start), reason, draft)

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
+from raysbr.data.reading.click_order import ClickOrder
 from raysbr.data.reading.columns import Columns, matches
+from raysbr.data.reading.list_cells import is_list_column
+from raysbr.data.reading.roles import SPARE
+from raysbr.data.reading.shapes import IS_TARGET, one_event_a_row
 from raysbr.data.reading.times import parse_numbers, parse_times, shows_day_first
 from raysbr.data.summary import SourceSummary
 from raysbr.errors import InputError
@@ -25,10 +28,15 @@ class Part:
     table: pa.Table  # one column per role
     description: SourceSummary
     skipped: int  # rows with a gap, left out on request
+    notes: list[str]
 
 
 def clean(columns: Columns, options: DataOptions) -> Part:
-    columns = replace(columns, values={role: _tidy(columns, role) for role in columns.values})
+    columns, empty_lists = one_event_a_row(columns, options)
+    columns = columns.without(
+        *(role for role, each in columns.values.items() if is_list_column(each))
+    )
+    columns = replace(columns, values={role: tidy(columns, role) for role in columns.values})
     columns = columns.keep(~_is_filler(columns))
     if "date" in columns.values:
         columns = _join_date_and_clock(columns)
@@ -42,35 +50,45 @@ def clean(columns: Columns, options: DataOptions) -> Part:
         values["user"] = pc.if_else(is_one_of(values["user"], NO_ID), None, values["user"])
     for role in (role for role in ID_ROLES if role in values):
         values[role] = clean_ids(replace(columns, values=values), role)
-    reading = day_first = None
+    clicks, day_first = ClickOrder(columns, None, None, None, []), None
     if "time" in columns.values:
         usual = options.detected.day_first if options.detected else None
-        values["time"], reading = parse_times(columns, options.time_format, usual)
+        clicks.time, clicks.reading = parse_times(
+            columns, options.time_format, usual, options.literal_order
+        )
         day_first = shows_day_first(columns)
-    if "timeframe" in columns.values:
-        # Diginetica counts milliseconds from a session's start, even past midnight.
-        sessions = values["session"].to_pandas()
-        opened = pd.Series(values["time"]).groupby(sessions).transform("min").to_numpy()
-        elapsed = parse_numbers(columns, "timeframe")
-        columns.refuse("timeframe", ~(np.abs(elapsed) < 1e11), "is not milliseconds into a session")
-        values["time"] = opened + (elapsed * 1000.0).astype(np.int64)
-        reading = "the session's first date plus timeframe"
     if "order" in columns.values:
-        values["order"] = parse_numbers(columns, "order").astype(float)
+        clicks.order = parse_numbers(columns, "order").astype(float)
+    clicks.improve(options)
+    columns, notes = clicks.columns, clicks.notes
+    numbers = {"time": clicks.time, "order": clicks.order, IS_TARGET: columns.values.get(IS_TARGET)}
+    values |= {role: each for role, each in numbers.items() if each is not None}
+    if "rating" in columns.values:
+        values["rating"] = parse_numbers(columns, "rating").astype(float)
+    table = pa.table(values)
+    if not options.literal_order and clicks.order is None and clicks.is_newest_first():
+        table = table.take(np.arange(len(table))[::-1])
+        notes.append(
+            "The rows are sorted newest first, so events with equal times are read upwards."
+        )
+    if empty_lists:
+        notes.append(
+            f"{empty_lists:,} rows of {columns.source} have an empty list, and so no event."
+        )
     description: SourceSummary = {
         "source": columns.source,
         "format": columns.format,
         "events": len(columns.row_numbers),
         "columns": columns.names,
         "ignored_columns": [n for n in columns.header if n and n not in columns.names.values()],
-        "time": reading,
+        "time": clicks.reading,
     }
     if day_first is not None:
         description["day_first"] = day_first
-    return Part(pa.table(values), description, int(incomplete.sum()))
+    return Part(table, description, int(incomplete.sum()), notes)
 
 
-def _tidy(columns: Columns, role: str) -> pa.ChunkedArray:
+def tidy(columns: Columns, role: str) -> pa.ChunkedArray:
     """Ids and labels become text, and text loses the spaces around it."""
     column = columns.values[role]
     if pa.types.is_dictionary(column.type):
@@ -101,14 +119,16 @@ def _equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
     return pc.equal(column, text).fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _is_empty(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+def is_empty(column: pa.ChunkedArray) -> NDArray[np.bool_]:
     missing = column.is_null().to_numpy(zero_copy_only=False)
     return missing | _equals(column, "") if pa.types.is_string(column.type) else missing
 
 
 def _is_filler(columns: Columns) -> NDArray[np.bool_]:
     """Empty rows, and the header again where files were joined end to end."""
-    empty = np.logical_and.reduce([_is_empty(column) for column in columns.values.values()])
+    empty = np.logical_and.reduce(
+        [is_empty(column) for role, column in columns.values.items() if role != IS_TARGET]
+    )
     if columns.names["item"].isdigit():
         return empty
     ids = set(ID_ROLES) & set(columns.values)
@@ -124,7 +144,7 @@ def _join_date_and_clock(columns: Columns) -> Columns:
     if pa.types.is_string(clock.type) and matches(clock[:100], r"^\d\d?:\d\d").any():
         day = pc.replace_substring_regex(date.cast(pa.string()), r" 00:00:00(\.0+)?$", "")
         joined = pc.binary_join_element_wise(day, clock, " ")
-        values["time"] = pc.if_else(_is_empty(day) | _is_empty(clock), None, joined)
+        values["time"] = pc.if_else(is_empty(day) | is_empty(clock), None, joined)
         names["time"] = f"{date_name} + {names['time']}"
     return replace(columns, values=values, names=names)
 
@@ -135,8 +155,10 @@ def _find_incomplete(columns: Columns, options: DataOptions) -> NDArray[np.bool_
     if options.event_types and "event" in columns.values:
         excused |= ~is_one_of(columns.values["event"], options.event_types)
     incomplete = np.zeros_like(excused)
-    for role in (role for role in columns.values if role not in optional):
-        empty = _is_empty(columns.values[role])
+    for role in (
+        role for role in columns.values if role not in optional and not role.startswith(SPARE)
+    ):
+        empty = is_empty(columns.values[role])
         remedy = "--skip-incomplete leaves out such rows"
         if role in ("time", "order", "domain"):
             remedy += f", and --{role}-column none ignores the column"

@@ -2,10 +2,12 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -13,13 +15,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
-from raysbr.data.reading.columns import Columns
-from raysbr.data.reading.files import MAX_LINE, numbered_lines, open_text, read_line
+from raysbr.data.reading.columns import Columns, Sample, refuse_past
+from raysbr.data.reading.files import MAX_LINE, File, not_text, numbered_lines, open_text, read_line
 from raysbr.errors import InputError
 
 SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar", "::": "::", " ": "space"}
 HEADER_SEARCH_LINES = 100
 BLOCK_CHARACTERS = 4 * 2**20
+_TEXT_AFTER_QUOTES = re.compile(r'(?:^|\t)"[^"\t\n]*"[^"\t\n]', re.MULTILINE)
 Lines = list[tuple[int, str]]  # each with its number
 
 
@@ -41,7 +44,7 @@ class Layout:
         return (len(self.header) - 1) * self.stride + 1
 
 
-def read_rows(path: Path, layout: Layout) -> Columns:
+def read_rows(path: File, layout: Layout, most_rows: float = math.inf) -> Columns:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
     tables, numbers = [], []
     with open_text(path) as text:
@@ -54,12 +57,15 @@ def read_rows(path: Path, layout: Layout) -> Columns:
                 table, row_numbers = _parse_irregular(block, layout, path, first_line)
             tables.append(table)
             numbers.append(row_numbers)
+            refuse_past(most_rows, sum(map(len, numbers)), path)
     if not tables:
         raise InputError(f"{path} has a header but no rows")
     whole = pa.concat_tables(tables)
     return Columns(
         source=str(path),
-        format=f"{layout.format}, separated by {SEPARATORS[layout.separator]}",
+        format=f"{layout.format}, separated by {SEPARATORS[layout.separator]}"
+        if path.text is None
+        else "workbook",
         header=layout.header,
         names={role: layout.header[index] for role, index in layout.roles.items()},
         values=dict(zip(layout.roles, whole.columns, strict=True)),
@@ -74,7 +80,7 @@ def split_cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells[:: len(separator)]]
 
 
-def opening_lines(path: Path) -> Lines:
+def opening_lines(path: File) -> Lines:
     """The filled lines among which the header must be."""
     with open_text(path) as text:
         filled = (pair for pair in numbered_lines(text, path) if pair[1].strip(" \t\n,;|"))
@@ -82,7 +88,7 @@ def opening_lines(path: Path) -> Lines:
     if not head:
         raise InputError(f"{path} is empty")
     if "\0" in head[0][1]:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        raise not_text(path)
     return head
 
 
@@ -91,7 +97,7 @@ class Header:
     line: int
     separator: str
     names: list[str]
-    first_row: list[str]
+    sample: Sample
 
     def layout(self, roles: dict[str, int]) -> Layout:
         return Layout("text", self.separator, self.names, self.line + 1, roles)
@@ -99,29 +105,29 @@ class Header:
 
 def find_header(
     head: Lines,
-    roles_in: Callable[[list[str]], Iterable[str]],
-    suffice: Callable[[set[str]], bool],
+    roles_in: Callable[[list[str]], dict[str, int]],
+    suffice: Callable[[list[str], dict[str, int]], bool],
 ) -> Header | None:
     """The line and separator that name the most roles. A title's words can name some too."""
     best, best_score = None, (False, False, 0)
     for index, (_, line) in enumerate(head):
         for separator in (s for s in SEPARATORS if s in line or s == ","):
             cells = split_cells(line, separator)
-            roles = set(roles_in(cells))
+            roles = roles_in(cells)
             could_be_names = separator != " " and not any(cell[:1].isdigit() for cell in cells)
-            score = (suffice(roles), separator != " ", len(roles))
-            if roles and score > best_score and (suffice(roles) or could_be_names):
+            score = (suffice(cells, roles), separator != " ", len(roles))
+            if roles and score > best_score and (suffice(cells, roles) or could_be_names):
                 best, best_score = (index, separator, cells), score
     if best is None:
         return None
     index, separator, names = best
-    first_row = split_cells(head[index + 1][1], separator) if index + 1 < len(head) else []
-    while not names[-1] and len(names) > len(first_row):
+    rows = [split_cells(line, separator) for _, line in head[index + 1 :]]
+    while not names[-1] and len(names) > len(rows[0] if rows else []):
         names.pop()
-    return Header(head[index][0], separator, names, first_row)
+    return Header(head[index][0], separator, names, rows)
 
 
-def _blocks(text: IO[str], path: Path, number: int) -> Iterator[tuple[int, int, str]]:
+def _blocks(text: IO[str], path: File, number: int) -> Iterator[tuple[int, int, str]]:
     """Runs of whole rows, each with its first line's number and its count of lines."""
     while block := text.read(BLOCK_CHARACTERS):
         lines = block.count("\n")
@@ -139,6 +145,8 @@ def _parse_regular(block: str, layout: Layout) -> pa.Table | None:
     """The fast way, for blocks in which every line is one full row."""
     wanted = [str(index * layout.stride) for index in layout.roles.values()]
     if f'{layout.separator} "' in block or (layout.separator == " " and "  " in block):
+        return None
+    if layout.separator == "\t" and '"' in block and _TEXT_AFTER_QUOTES.search(block):
         return None
     content = block.encode()
     try:
@@ -159,32 +167,72 @@ def _parse_regular(block: str, layout: Layout) -> pa.Table | None:
 
 
 def _parse_irregular(
-    block: str, layout: Layout, path: Path, first_line: int
+    block: str, layout: Layout, path: File, first_line: int
 ) -> tuple[pa.Table, NDArray[np.int32]]:
     """Row by row, to allow blank lines and quoted line breaks, and to name a line at fault."""
-    lines, delimiter = io.StringIO(block).readlines(), layout.separator[0]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(block).readlines()
     rows, numbers, start = [], [], 0
-    for row in reader:
-        if reader.line_num > start + 1:
-            spanned = lines[start : reader.line_num]
-            try:
-                next(csv.reader(spanned, delimiter=delimiter, skipinitialspace=True, strict=True))
-            except csv.Error:
-                raise InputError(
-                    f"{path}, line {first_line + start}: a quote opens and is not closed"
-                ) from None
+    while start < len(lines):
+        row, taken = _row_at(lines, start, layout, f"{path}, line {first_line + start}")
         if "".join(row).strip():
-            if len(row) < layout.width or "".join(row[layout.width :]).strip():
+            if not _fits(row, layout):
                 raise InputError(
                     f"{path}, line {first_line + start}: expected {len(layout.header)} columns, "
                     f"found {len(row[:: layout.stride])} in {lines[start].strip()!r:.100}"
                 )
             rows.append(row)
             numbers.append(first_line + start)
-        start = reader.line_num
+        start += taken
     positions = [index * layout.stride for index in layout.roles.values()]
     table = pa.table(
         {str(at): pa.array([row[at] for row in rows], pa.string()) for at in positions}
     )
     return table, np.array(numbers, np.int32)
+
+
+def _fits(row: list[str], layout: Layout) -> bool:
+    return len(row) >= layout.width and not "".join(row[layout.width :]).strip()
+
+
+def _row_at(lines: list[str], start: int, layout: Layout, where: str) -> tuple[list[str], int]:
+    """The row that begins on this line, and how many lines it takes."""
+
+    def parsed(strict: bool) -> tuple[list[str], int]:
+        onwards = map(lines.__getitem__, range(start, len(lines)))
+        reader = csv.reader(
+            onwards, delimiter=layout.separator[0], skipinitialspace=True, strict=strict
+        )
+        return next(reader), reader.line_num
+
+    try:
+        row, taken = parsed(strict=True)
+        if _fits(row, layout) and (
+            taken == 1 or not _holds_rows(lines[start : start + taken], layout)
+        ):
+            return row, taken
+    except csv.Error:
+        pass
+    # Tab-separated exports often do not quote at all, and a quote is then a plain character.
+    if layout.separator == "\t" and _fits(cells := lines[start].rstrip("\n").split("\t"), layout):
+        return [cell[1:-1] if re.fullmatch('"[^"]*"', cell) else cell for cell in cells], 1
+    with suppress(csv.Error):
+        row, taken = parsed(strict=False)
+        if taken == 1:
+            return row, 1
+    raise InputError(f"{where}: a quote opens and is not closed within its row")
+
+
+def _holds_rows(spanned: list[str], layout: Layout) -> bool:
+    """Whether the lines under one pair of quotes are rows of their own, and not a cell's text."""
+    first, *others = (line.rstrip("\n").split(layout.separator[0]) for line in spanned)
+    wanted = [index * layout.stride for index in layout.roles.values()]
+    numeric = [at for at in wanted if at < len(first) and first[at].strip()[:1].isdigit()]
+    are_rows = [
+        _fits(row, layout) and all(row[at].strip()[:1].isdigit() for at in numeric)
+        for row in others
+    ]
+    return (
+        any(are_rows)
+        if numeric or layout.separator == "\t"
+        else all(are_rows) and _fits(first, layout)
+    )

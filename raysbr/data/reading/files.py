@@ -1,4 +1,4 @@
-"""Finding a log's files and opening them."""
+"""Finding a table's files and opening them."""
 
 import glob
 import io
@@ -8,49 +8,117 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
+from pyarrow import fs
 
 from raysbr.errors import InputError
+from raysbr.redaction import describe
 
 MAX_LINE = 16 * 2**20  # characters
 MAX_EXPANSION, ALWAYS_READ = 100, 32 * 2**20  # times a compressed file's size, and bytes
+S3_REQUEST_BYTES = 8 * 2**20
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.(md|crc)$|thumbs\.db|desktop\.ini", re.I)
 
 
-def find_parts(argument: str) -> list[Path]:
+@dataclass(frozen=True)
+class File:
+    """On a disk or in S3. A workbook's sheet is a file with `text`."""
+
+    path: str
+    label: str  # what messages call it
+    filesystem: fs.FileSystem | None = None
+    encoding: str | None = None  # None where no option sets it
+    text: str | None = None
+
+    @classmethod
+    def local(cls, path: Path, encoding: str | None = None) -> "File":
+        return cls(str(path), str(path), encoding=encoding)
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [suffix.lower() for suffix in Path(self.path).suffixes[-2:]]
+
+    @property
+    def most_bytes(self) -> int:
+        """That it may expand to."""
+        size = (
+            self.filesystem.get_file_info(self.path).size
+            if self.filesystem
+            else Path(self.path).stat().st_size
+        )
+        return max(MAX_EXPANSION * int(size), ALWAYS_READ)
+
+    def open(self) -> IO[bytes]:
+        if self.filesystem:
+            return io.BufferedReader(self.filesystem.open_input_file(self.path), S3_REQUEST_BYTES)
+        return Path(self.path).open("rb")
+
+
+def find_parts(argument: str, encoding: str | None = None) -> list[File]:
     """The files of a path, a folder or a glob, with `part-2` before `part-10`."""
-    path = Path(argument).expanduser()
-    if path.is_file():
-        return [path]
-    if argument and path.is_dir():
-        found = [
-            part
-            for part in path.rglob("*")
-            if not any(_NOT_DATA.match(name) for name in part.relative_to(path).parts)
-        ]
-    elif path.exists():
-        raise InputError(f"{argument!r} is not a regular file. Save the data to a file first.")
-    else:
-        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    parts = sorted((part for part in found if part.is_file()), key=_natural_order)
-    if not parts:
-        cause = "the folder holds no data file" if path.is_dir() else "no such file"
-        raise InputError(f"{argument}: {cause}")
-    words = {word for part in parts for word in re.findall("[a-z]+", part.name.lower())}
-    if len(parts) > 1 and {"train", "test"} <= words:
+    found = _in_s3(argument) if "://" in argument else _on_disk(argument)
+    parts = sorted(
+        (replace(each, encoding=encoding or "utf-8") for each in found), key=_natural_order
+    )
+    words = {word for part in parts for word in re.findall("[a-z]+", Path(part.path).name.lower())}
+    if len(parts) > 1 and "train" in words and words & {"test", "valid", "validation"}:
         raise InputError(
-            f"{argument} holds a ready-made split, not parts of one log. "
-            "Give the training file to --data and the test file to --test-data."
+            f"{argument} holds a ready-made split, not parts of one log. Give the training file "
+            "to --data, the test file to --test-data, and any other to --validation-data."
         )
     return parts
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def _is_data(path: PurePath, folder: PurePath) -> bool:
+    return not any(_NOT_DATA.match(name) for name in path.relative_to(folder).parts)
+
+
+def _on_disk(argument: str) -> list[File]:
+    path = Path(argument).expanduser()
+    if path.is_file():
+        return [File.local(path)]
+    if argument and path.is_dir():
+        found = [part for part in path.rglob("*") if _is_data(part, path)]
+    elif path.exists():
+        raise InputError(f"{argument!r} is not a regular file. Save the data to a file first.")
+    else:
+        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not (parts := [File.local(part) for part in found if part.is_file()]):
+        cause = "the folder holds no data file" if path.is_dir() else "no such file"
+        raise InputError(f"{argument}: {cause}")
+    return parts
+
+
+def _in_s3(uri: str) -> list[File]:
+    try:
+        filesystem, path = fs.FileSystem.from_uri(uri)
+        folder = PurePosixPath(path.partition("*")[0].rpartition("/")[0] if "*" in path else path)
+        found = [filesystem.get_file_info(path)]
+        if not found[0].is_file:
+            listed = filesystem.get_file_info(fs.FileSelector(str(folder), True, recursive=True))
+            found = [
+                each
+                for each in listed
+                if each.is_file and _is_data(PurePosixPath(each.path), folder)
+                if "*" not in path or PurePosixPath("/", each.path).match(f"/{path}")
+            ]
+    except (OSError, ValueError) as error:
+        raise InputError(f"{uri} cannot be read: {describe(error)}") from None
+    if not found:
+        raise InputError(f"{uri}: no such file")
+    return [File(each.path, f"s3://{each.path}", filesystem) for each in found]
+
+
+def _natural_order(path: File) -> list[str | int]:
     pieces = re.split(r"(\d+)", str(path))
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
@@ -58,9 +126,9 @@ def _natural_order(path: Path) -> list[str | int]:
 class _Bounded(io.RawIOBase):
     """Decompressed content, refused once it is far more than a log of that file's size holds."""
 
-    def __init__(self, content: IO[bytes], path: Path) -> None:
+    def __init__(self, content: IO[bytes], path: File) -> None:
         self.content, self.path = content, path
-        self.left = max(MAX_EXPANSION * path.stat().st_size, ALWAYS_READ)
+        self.left = path.most_bytes
 
     def readable(self) -> bool:
         return True
@@ -78,24 +146,30 @@ class _Bounded(io.RawIOBase):
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def open_bytes(path: File) -> Iterator[IO[bytes]]:
     """The decompressed content. Any failure to read it becomes an InputError."""
     try:
-        with path.open("rb") as stored, _decompress(stored, path) as content:
+        with path.open() as stored, _decompress(stored, path) as content:
             yield content if content is stored else io.BufferedReader(_Bounded(content, path))
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8'). "
-            "A compressed file needs its extension, such as .gz."
-        ) from None
+    except UnicodeError:
+        raise not_text(path) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-def _decompress(stored: IO[bytes], path: Path) -> IO[bytes]:
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
-    if {".xlsx", ".xls", ".ods", ".tar", ".tgz", ".7z"} & set(suffixes):
-        raise InputError(f"{path} is a workbook or an archive. Export or unpack it to CSV first.")
+def not_text(path: File) -> InputError:
+    name = (path.encoding or "utf-8").upper()
+    remedy = "Give its --encoding, such as cp1252 or utf-16, or save" if path.encoding else "Save"
+    return InputError(
+        f"{path} is not {name} text. {remedy} it as UTF-8 (in a spreadsheet, as 'CSV UTF-8'). "
+        "A compressed file needs its extension, such as .gz."
+    )
+
+
+def _decompress(stored: IO[bytes], path: File) -> IO[bytes]:
+    suffixes = path.suffixes
+    if {".tar", ".tgz", ".7z"} & set(suffixes):
+        raise InputError(f"{path} is an archive. Unpack it first.")
     is_parquet = stored.read(4) == b"PAR1"  # x.parquet.gz often means compressed columns
     stored.seek(0)
     if is_parquet:
@@ -108,16 +182,20 @@ def _decompress(stored: IO[bytes], path: Path) -> IO[bytes]:
         if len(names) != 1:
             raise InputError(f"{path} holds {len(names)} files. Unpack it and name the log.")
         return archive.open(names[0])
-    return compr[infer_compression(path.name.lower())](stored, mode="rb")
+    return compr[infer_compression(path.path.lower())](stored, mode="rb")
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def open_text(path: File) -> Iterator[IO[str]]:
+    if path.text is not None:
+        yield io.StringIO(path.text)
+        return
+    encoding = path.encoding or "utf-8"
     with open_bytes(path) as content:
-        yield io.TextIOWrapper(content, encoding="utf-8-sig")
+        yield io.TextIOWrapper(content, encoding="utf-8-sig" if encoding == "utf-8" else encoding)
 
 
-def read_line(text: IO[str], path: Path, number: int, begun: int = 0) -> str:
+def read_line(text: IO[str], path: File, number: int, begun: int = 0) -> str:
     """The rest of line `number`, of which `begun` characters were read already."""
     line = text.readline(MAX_LINE + 1 - begun)
     if begun + len(line.removesuffix("\n")) > MAX_LINE:
@@ -125,7 +203,7 @@ def read_line(text: IO[str], path: Path, number: int, begun: int = 0) -> str:
     return line
 
 
-def numbered_lines(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(text: IO[str], path: File) -> Iterator[tuple[int, str]]:
     number = 1
     while line := read_line(text, path, number):
         yield number, line

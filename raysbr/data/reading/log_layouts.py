@@ -2,12 +2,10 @@
 
 import re
 from itertools import dropwhile
-from pathlib import Path
 
 import numpy as np
 
 from raysbr.data.options import DataOptions
-from raysbr.data.reading.columns import assign_roles, chosen_columns, recognise
 from raysbr.data.reading.delimited import (
     SEPARATORS,
     Layout,
@@ -16,6 +14,8 @@ from raysbr.data.reading.delimited import (
     opening_lines,
     split_cells,
 )
+from raysbr.data.reading.files import File
+from raysbr.data.reading.roles import assign_roles, chosen_columns, recognise, suffice
 from raysbr.errors import InputError
 
 HEADERLESS = {
@@ -31,19 +31,16 @@ _PUBLISHED_ROWS = {
     "amazon-2018": f"{_ASIN},{_REVIEWER},{_RATED}",
     "movielens": rf"\d+,\d+,{_RATED}",
 }
+_ANY_RATING = r"[^,]+,[^,]+,-?[\d.]+,\d{9,13}"
 
 
-def log_layout(path: Path, options: DataOptions) -> Layout:
+def log_layout(path: File, options: DataOptions) -> Layout:
     head = opening_lines(path)
     headerless = options.format in HEADERLESS or _by_position(options)
-    header = not headerless and find_header(head, lambda cells: recognise(cells, options), _suffice)
+    header = not headerless and find_header(head, lambda cells: recognise(cells, options), suffice)
     if not header:
         return _headerless_layout(path, head, options)
-    return header.layout(assign_roles(str(path), header.names, header.first_row, options))
-
-
-def _suffice(roles: set[str]) -> bool:
-    return "item" in roles and bool(roles & {"session", "user"})
+    return header.layout(assign_roles(str(path), header.names, header.sample, options))
 
 
 def _by_position(options: DataOptions) -> bool:
@@ -51,34 +48,51 @@ def _by_position(options: DataOptions) -> bool:
     return bool(names) and all(name.isdigit() for name in names)
 
 
-def _headerless_layout(path: Path, head: Lines, options: DataOptions) -> Layout:
-    sample = head[len(head) // 2][1]
+def _headerless_layout(path: File, head: Lines, options: DataOptions) -> Layout:
+    middle = head[len(head) // 2][1]
     separator = max(
-        SEPARATORS, key=lambda s: (s != " " and s in sample, len(split_cells(sample, s)))
+        SEPARATORS, key=lambda s: (s != " " and s in middle, len(split_cells(middle, s)))
     )
     below_title = list(dropwhile(lambda pair: not any(split_cells(pair[1], separator)[1:]), head))
     head = below_title or head
     number, line = head[0]
-    first_row = split_cells(line, separator)
+    sample = [split_cells(each, separator) for _, each in head]
+    first_row = sample[0]
     name: str | None = options.format if options.format in HEADERLESS else None
     if (name or _by_position(options)) and "item" in recognise(first_row, DataOptions()):
         raise InputError(f"{path} has a header. Name its columns, without --format or positions.")
     if not name and _by_position(options):
         header = [str(position + 1) for position in range(len(first_row))]
-        roles = assign_roles(str(path), header, first_row, options)
+        roles = assign_roles(str(path), header, sample, options)
         return Layout("text without a header", separator, header, number, roles)
-    rows = [",".join(split_cells(line, separator)).rstrip(",") for _, line in head]
+    rows = [",".join(row).rstrip(",") for row in sample]
     for published, pattern in _PUBLISHED_ROWS.items():
         # With commas, four columns of numbers could as well be Amazon's, items first.
         plausible = published != "movielens" or separator in ("::", "\t")
         fitting = [bool(re.fullmatch(pattern, row)) for row in rows]
         if not name and plausible and re.search(r"\d\d", line) and np.mean(fitting) > 0.5:
             name = published
+    if (
+        not name
+        and separator == "::"
+        and np.mean([bool(re.fullmatch(_ANY_RATING, row)) for row in rows]) > 0.5
+    ):
+        name = "movielens"
     if not name:
-        raise InputError(
-            f"{path}: no item column and no session or user column in {line.strip()!r:.200}. "
-            "Name them with --item-column and --session-column or --user-column. Without a "
-            f"header, give their positions from 1, or --format {' | '.join(HEADERLESS)}."
-        )
-    roles = assign_roles(str(path), HEADERLESS[name], first_row, options)
+        raise _unknown_layout(path, sample, options)
+    roles = assign_roles(str(path), HEADERLESS[name], sample, options)
     return Layout(name, separator, HEADERLESS[name], number, roles)
+
+
+def _unknown_layout(path: File, rows: list[list[str]], options: DataOptions) -> InputError:
+    if not any(character.isdigit() for cell in rows[0] for character in cell[:1] + cell[-1:]):
+        assign_roles(str(path), rows[0], rows[1:], options)  # A header: this names its columns.
+    start = f"{path}: no item column and no session or user column in {' '.join(rows[0])!r:.200}."
+    if len({len(row) for row in rows}) > 2:
+        return InputError(
+            f"{start} If each line is an id and then its items, give --format sequences."
+        )
+    return InputError(
+        f"{start} Without a header, give their positions from 1 to --item-column and "
+        f"--session-column or --user-column, or --format {' | '.join(HEADERLESS)} | sequences."
+    )

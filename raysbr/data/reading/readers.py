@@ -1,59 +1,100 @@
-"""One file or DataFrame to its columns: JSON Lines, Parquet, pandas, or delimited text."""
+"""Any table to the columns that are wanted of it, from a file of any format or a DataFrame."""
 
-import json
-from collections.abc import Iterator
-from itertools import chain, islice
-from pathlib import Path
-from typing import IO, Any
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
-from raysbr.data.options import DataOptions
-from raysbr.data.reading.columns import Columns, assign_roles
-from raysbr.data.reading.delimited import read_rows
-from raysbr.data.reading.files import (
-    ALWAYS_READ,
-    MAX_EXPANSION,
-    numbered_lines,
-    open_bytes,
-    open_text,
-)
-from raysbr.data.reading.log_layouts import log_layout
+from raysbr.data.reading import workbooks
+from raysbr.data.reading.columns import Assign, Columns, refuse_past
+from raysbr.data.reading.delimited import Layout, read_rows
+from raysbr.data.reading.files import MAX_EXPANSION, File, open_bytes, open_text
+from raysbr.data.reading.json_records import read_json
 from raysbr.errors import InputError
 
-JSON_KEY_SEARCH_EVENTS = 10_000
-JSON_BATCH_EVENTS = 50_000
+SAMPLE_ROWS = 100
 
 
-def read_file(path: Path, options: DataOptions) -> Columns:
-    with open_bytes(path) as content:
-        opening = content.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
-    if options.format == "parquet" or (not options.format and opening.startswith(b"PAR1")):
-        return _read_parquet(path, options)
-    is_json = opening.lstrip(b"[ \t\r\n").startswith(b"{")
-    if options.format == "jsonl" or (not options.format and is_json):
-        return _read_json_lines(path, options)
-    return read_rows(path, log_layout(path, options))
+@dataclass(frozen=True)
+class Wanted:
+    assign: Assign
+    layout: Callable[[File], Layout]  # of delimited text, whose header must first be found
+    format: str | None = None
+    most_rows: float = math.inf
 
 
-def read_frame(frame: pd.DataFrame, source: str, options: DataOptions) -> Columns:
+def read_file(file: File, wanted: Wanted) -> Columns:
+    if set(file.suffixes[-1:]) & set(workbooks.SUFFIXES):
+        return _read_workbook(file, wanted)
+    with open_bytes(file) as content:
+        is_parquet = content.read(4) == b"PAR1"
+    if wanted.format == "parquet" or (not wanted.format and is_parquet):
+        return _read_parquet(file, wanted)
+    with open_text(file) as text:
+        is_json = text.read(4096).lstrip("\ufeff[ \t\r\n").startswith("{")
+    if wanted.format == "jsonl" or (not wanted.format and is_json):
+        return read_json(file, wanted.assign, wanted.most_rows)
+    return read_rows(file, wanted.layout(file), wanted.most_rows)
+
+
+def _read_workbook(file: File, wanted: Wanted) -> Columns:
+    usable, errors = [], []
+    for sheet in workbooks.sheets_of(file):
+        try:
+            usable.append((sheet, wanted.layout(sheet)))
+        except InputError as error:
+            errors.append(error)
+    if len(usable) > 1:
+        raise InputError(f"{usable[0][0]} and {usable[1][0]} both hold such a table. Keep one.")
+    if not usable:
+        raise errors[0]
+    return read_rows(*usable[0], wanted.most_rows)
+
+
+def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Columns:
     if frame.empty:
         raise InputError(f"{source} is empty")
+    refuse_past(wanted.most_rows, len(frame), source)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    header = [str(name) for name in frame.columns]
-    roles = assign_roles(source, header, list(frame.iloc[0]), options)
-    values = {role: _from_series(frame.iloc[:, index], source) for role, index in roles.items()}
+    series: list[pd.Series] = []
+    for _, column in frame.items():
+        if isinstance(column.iloc[0], dict):
+            nested = pd.json_normalize([each if isinstance(each, dict) else {} for each in column])
+            series += [each.rename(f"{column.name}.{name}") for name, each in nested.items()]
+        else:
+            series.append(column)
+    header = [str(each.name) for each in series]
+    roles = wanted.assign(
+        source, header, _sample([each.iloc[:SAMPLE_ROWS].tolist() for each in series])
+    )
+    values = {role: _from_series(series[index], source) for role, index in roles.items()}
     names = {role: header[index] for role, index in roles.items()}
     return Columns(source, "DataFrame", header, names, values, np.arange(len(frame)), "position")
 
 
+def _sample(columns: Sequence[Sequence[object]]) -> list[list[str]]:
+    return [[str(cell) for cell in row] for row in zip(*columns, strict=True)]
+
+
 def _from_series(series: pd.Series, source: str) -> pa.ChunkedArray:
-    if series.dtype == object and series.map(pd.api.types.is_list_like).any():
-        raise InputError(f"{source}: {series.name} holds lists. Give one row per event.")
+    if series.dtype == object and (is_list := series.map(pd.api.types.is_list_like)).any():
+        if series.map(lambda cell: isinstance(cell, set | frozenset | dict)).any():
+            raise InputError(
+                f"{source}: {series.name} holds sets, which have no order. Give lists."
+            )
+        cells = series.where(is_list, series.map(lambda cell: [cell]))
+        lengths = cells.map(len).where(is_list | series.notna(), 0).to_numpy(np.int32)
+        flat = pd.Series([each for cell in cells[lengths > 0] for each in cell], name=series.name)
+        ends = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
+        return pa.chunked_array(
+            [pa.ListArray.from_arrays(ends, _from_series(flat, source).combine_chunks())]
+        )
     is_numeric = pd.api.types.infer_dtype(series) in ("floating", "mixed-integer-float")
     # As text, since Arrow would give every Python datetime the first one's zone.
     if isinstance(series.dtype, pd.PeriodDtype) or (series.dtype == object and not is_numeric):
@@ -65,80 +106,54 @@ def _from_series(series: pd.Series, source: str) -> pa.ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def _read_parquet(path: Path, options: DataOptions) -> Columns:
+def _read_parquet(path: File, wanted: Wanted) -> Columns:
     with open_bytes(path) as content:
         try:
             file = parquet.ParquetFile(
                 content if content.seekable() else pa.py_buffer(content.read())
             )
-            # A row takes four bytes or more as text, where the same limit holds.
-            if 4 * file.metadata.num_rows > max(MAX_EXPANSION * path.stat().st_size, ALWAYS_READ):
+            refuse_past(wanted.most_rows, file.metadata.num_rows, path)
+            # A value takes four bytes or more as text, where the same limit holds.
+            groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+            rows = sum(max(g.column(c).num_values for c in range(g.num_columns)) for g in groups)
+            if 4 * rows > path.most_bytes:
                 raise InputError(
-                    f"{path} expands to {file.metadata.num_rows:,} rows, more than the limit of "
+                    f"{path} expands to {rows:,} rows, more than the limit of "
                     f"{MAX_EXPANSION} times its size"
                 )
-            header = file.schema_arrow.names
-            first = next(file.iter_batches(1, use_threads=False), None)
+            first = next(file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
             if first is None:
-                raise InputError(f"{path} has columns but no events")
-            roles = assign_roles(str(path), header, [c[0] for c in first.columns], options)
-            names = {role: header[index] for role, index in roles.items()}
-            table = file.read(list(names.values()), use_threads=False)
+                raise InputError(f"{path} has columns but no rows")
+            leaves = [
+                (top, *leaf)
+                for top, column in zip(first.column_names, first.columns, strict=True)
+                for leaf in _leaves(top, column)
+            ]
+            header = [name for _, name, _ in leaves]
+            roles = wanted.assign(
+                str(path), header, _sample([list(column) for *_, column in leaves])
+            )
+            tops = list(dict.fromkeys(leaves[index][0] for index in roles.values()))
+            table = file.read(tops, use_threads=False)
+            read = dict(leaf for top in tops for leaf in _leaves(top, table[top]))
         except pa.ArrowException as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    values = {role: table[name] for role, name in names.items()}
+    names = {role: header[index] for role, index in roles.items()}
+    values = {role: read[name] for role, name in names.items()}
     return Columns(str(path), "Parquet", header, names, values, np.arange(len(table)) + 1, "row")
 
 
-def _read_json_lines(path: Path, options: DataOptions) -> Columns:
-    with open_text(path) as text:
-        events = _json_events(text, path)
-        head = list(islice(events, JSON_KEY_SEARCH_EVENTS))
-        if not head:
-            raise InputError(f"{path} is empty")
-        examples = {key: value for _, event in head for key, value in event.items()}
-        header = list(examples)
-        roles = assign_roles(str(path), header, list(examples.values()), options)
-        names = {role: header[index] for role, index in roles.items()}
-        chunks: dict[str, list[pa.Array]] = {role: [] for role in names}
-        numbers = []
-        events = chain(head, events)
-        while batch := list(islice(events, JSON_BATCH_EVENTS)):
-            numbers.append(np.array([number for number, _ in batch], np.int32))
-            for role, name in names.items():
-                chunks[role].append(_json_column(batch, name, path))
-    values = {role: pa.chunked_array(arrays) for role, arrays in chunks.items()}
-    return Columns(str(path), "JSON Lines", header, names, values, np.concatenate(numbers))
-
-
-def _json_events(text: IO[str], path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """One event per line or, as in OTTO, per entry of the line's `events` list."""
-    # Numbers stay text, so that long ids keep every digit.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    for number, line in numbered_lines(text, path):
-        if line.isspace():
-            continue
-        try:
-            record = decoder.decode(line.lstrip("\ufeff"))
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{path}, line {number}: JSON Lines needs one whole JSON object on each line, "
-                f"not {line.strip()!r:.60}"
-            )
-        events = record.pop("events", [{}])
-        if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
-            raise InputError(f"{path}, line {number}: 'events' is not a list of objects")
-        for event in events:
-            yield number, record | event
-
-
-def _json_column(batch: list[tuple[int, dict[str, Any]]], name: str, path: Path) -> pa.Array:
-    for number, event in batch:
-        if not isinstance(event.get(name), str | None):
-            raise InputError(f"{path}, line {number}: {name} is not one number or one text")
-    try:
-        return pa.array([event.get(name) for _, event in batch], pa.string())
-    except UnicodeEncodeError:
-        raise InputError(f"{path}: {name} holds an escape that is not a character") from None
+def _leaves(name: str, column: pa.Array | pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
+    """A struct is a column for each field, and a list of structs a list for each."""
+    if pa.types.is_struct(column.type):
+        fields = zip(column.type, column.flatten(), strict=True)
+        return [leaf for field, each in fields for leaf in _leaves(f"{name}.{field.name}", each)]
+    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    if not pa.types.is_struct(getattr(column.type, "value_type", pa.null())):
+        return [(name, column)]
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    ends = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
+    return [
+        (inner, pa.chunked_array([pa.ListArray.from_arrays(ends, each.combine_chunks())]))
+        for inner, each in _leaves(name, pc.list_flatten(column))
+    ]

@@ -1,6 +1,7 @@
 """Every source of a data set, read into one table of events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -8,10 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.cleaning import Part, clean
 from raysbr.data.reading.files import find_parts
-from raysbr.data.reading.readers import read_file, read_frame
+from raysbr.data.reading.log_layouts import log_layout
+from raysbr.data.reading.readers import Wanted, read_file, read_frame
+from raysbr.data.reading.roles import assign_roles
+from raysbr.data.reading.shapes import read_sequences
 from raysbr.data.reading.times import ASSUMED_SECONDS, WITH_OFFSET, WITHOUT_OFFSET
 from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
@@ -21,26 +26,31 @@ PARTS_HINT = "For parts of one log, give --data once, with a folder or a quoted 
 
 
 def read_sources(
-    training: Sequence[Source], test: Sequence[Source], options: DataOptions, draft: SummaryDraft
+    sides: Mapping[Period, Sequence[Source]], options: DataOptions, draft: SummaryDraft
 ) -> dict[str, pa.ChunkedArray]:
-    """Columns by role, plus `is_test`. With two sources on a side, `file` numbers them."""
-    if max(len(training), len(test)) > 2:
+    """Columns by role, plus `period`. With two sources on a side, `file` numbers them."""
+    training = sides[Period.TRAIN]
+    if max(map(len, sides.values())) > 2:
         raise InputError(f"Each --data is a domain, and two is the most. {PARTS_HINT}")
-    if test and len(test) != len(training):
-        raise InputError("Give one --test-data for each --data, in the same order")
     parts: list[Part] = []
     tables = []
-    for is_test, side in enumerate((training, test)):
+    for period, side in sides.items():
+        use = "data" if period == Period.TRAIN else period.name.lower()
+        if side and len(side) != len(training):
+            raise InputError(f"Give one --{use}-data for each --data, in the same order")
         for index, source in enumerate(side):
-            label = f"{'test ' if is_test else ''}DataFrame {index + 1}"
+            label = f"{use} DataFrame {index + 1}".removeprefix("data ")
             for part in _read_parts(source, label, options):
-                part.description["use"] = "test" if is_test else "data"
+                part.description["use"] = use
                 rows = len(part.table)
-                table = part.table.append_column("is_test", pa.array(np.full(rows, bool(is_test))))
+                table = part.table.append_column("period", pa.array(np.full(rows, period, np.int8)))
                 if len(side) == 2:
                     table = table.append_column("file", pa.array(np.full(rows, index, np.int8)))
                 parts.append(part)
                 tables.append(table)
+    draft.notes += dict.fromkeys(note for part in parts for note in part.notes)
+    if any(part.description["format"].endswith("with lists") for part in parts):
+        draft.facts["detected"]["lists"] = True
     _check_agreement(parts, options, two_files=len(training) == 2)
     draft.facts["sources"] = [part.description for part in parts]
     if orders := {p.description["day_first"] for p in parts if "day_first" in p.description}:
@@ -61,9 +71,12 @@ def read_sources(
 
 
 def _read_parts(source: Source, label: str, options: DataOptions) -> list[Part]:
-    if isinstance(source, str):
-        return [clean(read_file(path, options), options) for path in find_parts(source)]
-    return [clean(read_frame(source, label, options), options)]
+    assign, layout = partial(assign_roles, options=options), partial(log_layout, options=options)
+    wanted = Wanted(assign, layout, options.format)
+    if not isinstance(source, str):
+        return [clean(read_frame(source, label, wanted), options)]
+    read = read_sequences if options.format == "sequences" else partial(read_file, wanted=wanted)
+    return [clean(read(file), options) for file in find_parts(source, options.encoding)]
 
 
 def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -> None:
@@ -97,7 +110,10 @@ def name_domains(sources: Sequence[Source]) -> tuple[str, ...]:
     """By the first piece of two paths that tells them apart, starting from the file's name."""
     if not all(isinstance(source, str) for source in sources):
         return ("first", "second")
-    paths = [Path(source).absolute() for source in sources]
+    paths = [
+        Path(source.partition("?")[0] if "://" in source else source).absolute()
+        for source in sources
+    ]
     for pieces in zip(*(reversed(path.parts) for path in paths), strict=False):
         for names in (tuple(piece.split(".")[0].strip("*?-_") for piece in pieces), pieces):
             if all(names) and names[0] != names[1]:

@@ -1,5 +1,6 @@
 """A column of times, however it is written, to microseconds since 1970."""
 
+import re
 import warnings
 from typing import Any
 
@@ -22,6 +23,17 @@ _UNIT_BOUNDS = (1e11, 1e14, 1e17)  # 1973 in the finer unit, and the year 5138 i
 _EXCEL_DAYS_TO_1970 = 25_569
 _LATEST = 253_402_300_800 * MICROSECONDS  # the year 10000
 _DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_MONTH, _DAY, _HOUR = r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])"
+_PARTIAL_DATES = {
+    "%m%d": ("a month and a day", rf"([1-9]|1[0-2]){_DAY}"),
+    "%d%m": ("a day and a month", rf"([1-9]|[12]\d|3[01]){_MONTH}"),
+    "%Y%m": ("a year and a month", rf"(19|20)\d\d{_MONTH}"),
+    "%y%m%d": ("a date with a short year", rf"\d\d{_MONTH}{_DAY}"),
+    "%m%d%H%M": ("a time without its year", rf"([1-9]|1[0-2]){_DAY}{_HOUR}[0-5]\d"),
+    "%d%m%Y": ("a date with the year last", rf"([1-9]|[12]\d|3[01]){_MONTH}(19|20)\d\d"),
+    "%m%d%Y": ("a date with the year last", rf"([1-9]|1[0-2]){_DAY}(19|20)\d\d"),
+    "%Y%m%d%H": ("a date and an hour", rf"(19|20)\d\d{_MONTH}{_DAY}{_HOUR}"),
+}
 _NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
 _GROUP = r"[,.' \x{a0}\x{202f}\x{2019}]"
 _GROUPED = rf"^\d{{1,3}}({_GROUP}\d{{3}}){{3}}(({_GROUP}\d{{3}})*|[.,]\d+)$"
@@ -31,19 +43,22 @@ _HINT = "Give --time-format: s, ms, us, ns, excel, or a pattern such as '%d/%m/%
 
 
 def parse_times(
-    columns: Columns, time_format: str | None, day_first: bool | None
+    columns: Columns, time_format: str | None, day_first: bool | None, trusting: bool = False
 ) -> tuple[Times, str]:
-    """The times, and how they were understood. `day_first` settles dates that cannot tell."""
+    """The times, and how they were understood. `day_first` settles dates that cannot tell.
+
+    If `trusting`, numbers that could spell a date in part are taken as a count of seconds.
+    """
     column = columns.values["time"]
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zone = getattr(column.type, "tz", None)
         stamps = column.cast(pa.timestamp("us", zone), safe=False)
         times, reading = stamps.cast(pa.int64()).to_numpy(), WITH_OFFSET if zone else WITHOUT_OFFSET
     elif time_format and time_format not in _PER_UNIT:
-        times = _parse_with_pandas(columns, column.cast(pa.string()), time_format)
+        times = _from_pattern(columns, time_format)
         reading = WITH_OFFSET if "%z" in time_format.lower() else WITHOUT_OFFSET
     elif time_format or not pa.types.is_string(column.type) or _mostly_numbers(column):
-        times, reading = _from_numbers(columns, time_format)
+        times, reading = _from_numbers(columns, time_format, trusting)
     else:
         times, reading = _from_dates(columns, day_first)
     columns.refuse(
@@ -86,7 +101,7 @@ def parse_numbers(columns: Columns, role: str) -> NDArray[Any]:
     return pc.replace_substring(column, ",", ".").cast(pa.float64()).to_numpy()
 
 
-def _from_numbers(columns: Columns, unit: str | None) -> tuple[Times, str]:
+def _from_numbers(columns: Columns, unit: str | None, trusting: bool) -> tuple[Times, str]:
     numbers = parse_numbers(columns, "time")
     reading = UNITS.get(unit or "", "spreadsheet days")
     if unit is None:
@@ -95,6 +110,8 @@ def _from_numbers(columns: Columns, unit: str | None) -> tuple[Times, str]:
             if 1950 <= typical / 10 ** (digits - 4) < 2100:
                 text = pa.chunked_array([numbers]).cast(pa.string())
                 return _parse_with_pandas(columns, text, pattern), WITHOUT_OFFSET
+        if not trusting:
+            _refuse_partial_dates(columns, numbers)
         if numbers.min() > 30_000 and numbers.max() < 60_000:
             raise columns.error("time", 0, f"may be a spreadsheet's day number or seconds. {_HINT}")
         size = int(np.searchsorted(_UNIT_BOUNDS, typical, side="right"))
@@ -110,6 +127,30 @@ def _from_numbers(columns: Columns, unit: str | None) -> tuple[Times, str]:
         return np.round(numbers.astype(float) * _PER_UNIT[unit]).astype(np.int64), reading
     whole = numbers.astype(np.int64)
     return whole // 1000 if unit == "ns" else whole * int(_PER_UNIT[unit]), reading
+
+
+def _refuse_partial_dates(columns: Columns, numbers: NDArray[Any]) -> None:
+    """Counts of seconds would soon give a 32nd day or a 13th month."""
+    if numbers.dtype.kind == "f" and (numbers[:1000] % 1).any():
+        return
+    distinct = np.unique(numbers[:: len(numbers) // 1000 + 1].astype(np.int64)).tolist()
+    for pattern, (meaning, digits) in _PARTIAL_DATES.items():
+        if all(re.fullmatch(digits, str(each)) for each in distinct):
+            advice = f"Give --time-format {pattern!r}, or --time-format s."
+            raise columns.error("time", 0, f"may be {meaning}, or seconds. {advice}")
+
+
+def _from_pattern(columns: Columns, pattern: str) -> Times:
+    text = columns.values["time"].cast(pa.string())
+    if pattern in _PARTIAL_DATES:  # A number has lost its leading zero.
+        text = pc.utf8_lpad(text, len(pattern) + 2 * ("%Y" in pattern), "0")
+    times = _parse_with_pandas(columns, text, pattern)
+    has_year = "%y" in pattern.lower()
+    if not has_year and np.diff(np.unique(times)).max(initial=0) > 183 * DAY:
+        raise columns.error(
+            "time", 0, "has no year, and the log seems to cross New Year. Add the year."
+        )
+    return times
 
 
 def shows_day_first(columns: Columns) -> bool | None:

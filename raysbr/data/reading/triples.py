@@ -6,23 +6,23 @@ from pathlib import Path
 import pandas as pd
 
 from raysbr.data.reading.delimited import find_header, opening_lines, read_rows
-from raysbr.data.reading.files import open_bytes
+from raysbr.data.reading.files import File, open_bytes
 from raysbr.errors import InputError
 
 COLUMNS = ("head", "relation", "tail")
 
 
 def digest_of(path: Path) -> str:
-    with open_bytes(path) as content:
+    with open_bytes(File.local(path)) as content:
         return hashlib.sha256(content.read()).hexdigest()
 
 
 def read_triples(path: Path) -> pd.DataFrame:
     """Ids are text."""
-    header = find_header(opening_lines(path), _roles, _suffice)
-    if header is None or not _suffice(set(roles := _roles(header.names))):
+    header = find_header(opening_lines(file := File.local(path)), _roles, _suffice)
+    if header is None or not _suffice(header.names, roles := _roles(header.names)):
         raise InputError(f"{path} needs a header that names head, relation and tail")
-    columns = read_rows(path, header.layout(roles))
+    columns = read_rows(file, header.layout(roles))
     table = pd.DataFrame({r: each.to_pandas().str.strip() for r, each in columns.values.items()})
     filled = (table != "").any(axis=1)
     for role in COLUMNS:
@@ -38,5 +38,5 @@ def _roles(cells: list[str]) -> dict[str, int]:
     return {role: names.index(role) for role in COLUMNS if role in names}
 
 
-def _suffice(roles: set[str]) -> bool:
+def _suffice(cells: list[str], roles: dict[str, int]) -> bool:
     return len(roles) == len(COLUMNS)
