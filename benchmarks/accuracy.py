@@ -17,7 +17,9 @@ from raysbr.models.registry import MODELS, model_class
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import tune_process
 
-SINGLE_DOMAIN = [name for name, kind in MODELS.items() if not kind.cross_domain]
+SINGLE_DOMAIN = [
+    name for name, kind in MODELS.items() if not (kind.cross_domain or kind.needs_items)
+]
 SETS = {"yoochoose-1-64": SINGLE_DOMAIN, "retailrocket": ["srgtm", "srgnn", "niser", "stan"]}
 MIN_PREFIX = {"yoochoose-1-64": 1, "retailrocket": 2}
 # Without raysbr's additions, so that each figure is the paper's architecture's own.

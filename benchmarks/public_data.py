@@ -14,9 +14,9 @@ def ready_made(folder: Path, **options: Any) -> Dataset:
     return prepare(DataOptions(data=(train,), test_data=(test,), **options))
 
 
-def food_kitchen(data: Path) -> Dataset:
+def food_kitchen(data: Path, **options: Any) -> Dataset:
     files = (data / "amazon-food-kitchen" / f"{domain}.csv.gz" for domain in ("food", "kitchen"))
-    return prepare(DataOptions(data=tuple(map(str, files))))
+    return prepare(DataOptions(data=tuple(map(str, files)), **options))
 
 
 def fold_of(dataset: Dataset, period: Period = Period.TEST) -> Fold:

@@ -21,15 +21,19 @@ from raysbr.training.evaluation import evaluate
 from raysbr.training.trainer import Trainer
 
 
+def built(kind: type, fields: dict) -> object:
+    """From those of today's fields that the release has."""
+    return kind(**{field.name: fields[field.name] for field in dataclasses.fields(kind)})
+
+
 def cases_from(fields: dict) -> Cases:
-    known = {field.name: fields[field.name] for field in dataclasses.fields(Cases)}
-    return Cases(**known | {"streams": tuple(Stream(**each) for each in fields["streams"])})
+    return built(Cases, fields | {"streams": tuple(built(Stream, s) for s in fields["streams"])})
 
 
 def main(folder: str, name: str, settings: str) -> None:
     tune_process(1)
     given = pickle.loads(Path(folder, "fold").read_bytes())
-    catalogues = tuple(Catalogue(**each) for each in given["catalogues"])
+    catalogues = tuple(built(Catalogue, each) for each in given["catalogues"])
     fold = Fold(catalogues, cases_from(given["fitted"]), cases_from(given["scored"]), 0.0)
     kind = model_class(name).Config
     config = kind(**{k: v for k, v in json.loads(settings).items() if k in kind.model_fields})

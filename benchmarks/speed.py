@@ -70,6 +70,20 @@ def against_the_release(data: Path) -> None:
         release.close()
 
 
+def with_features(data: Path) -> None:
+    fold = fold_of(food_kitchen(data, items=(str(data / "amazon-titles"),)), Period.VALIDATION)
+    for model in ("dcmi", "srgtm"):
+        print(f"{model} on Food-Kitchen, with the titles' catalogue")
+        defaults = load_space(model).defaults
+        show(
+            {
+                f"features {each}": Ours(model, fold, **defaults | {"features": each})
+                for each in (False, True)
+            },
+            5120,
+        )
+
+
 def time_to_a_published_figure(data: Path) -> None:
     config = model_class("srgtm").Config.parse(load_space("srgtm", preset="fast").defaults, "")
     result = train_once("srgtm", config, ready_made(data / "yoochoose-1-64"), final=True)
@@ -120,6 +134,7 @@ def main() -> None:
     parts = {
         "recbole": lambda: against_recbole(options.data, options.recbole_env),
         "release": lambda: against_the_release(options.data),
+        "features": lambda: with_features(options.data),
         "preset": lambda: time_to_a_published_figure(options.data),
         "latency": lambda: latency(options.data),
         "evaluation": evaluation,

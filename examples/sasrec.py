@@ -32,7 +32,7 @@ class SasRec(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        states = self.head.embed(clicks.item)
+        states = self.head.embed_clicks(clicks)
         if self.positions is not None:
             states = states + self.positions(clicks.back)
         # Batches are packed. Padding on the right is harmless, since no click looks ahead.

@@ -37,6 +37,7 @@ Values = Mapping[str, Any] | None
 class TrainOptions(TypedDict, total=False):
     """The commands' shared flags. `data_options` and `settings` hold the data flags and `--set`."""
 
+    items: Data
     validation_data: Data
     test_data: Data
     data_options: Values
@@ -149,11 +150,12 @@ def inspect_log(
     *,
     validation_data: Data = None,
     test_data: Data = None,
+    items: Data = None,
     data_options: Values = None,
 ) -> DataSummary:
     """How the data is read, filtered and split, and its audit."""
     options, frames = _sources(
-        data_options, data=data, validation_data=validation_data, test_data=test_data
+        data_options, data=data, validation_data=validation_data, test_data=test_data, items=items
     )
     return inspect_data(options, None, frames.pop("data"), frames).summary
 
@@ -177,6 +179,7 @@ def refit_model(
     data: Data,
     *,
     name: str,
+    items: Data = None,
     out: str | PathLike[str] = "runs",
     data_options: Values = None,
     fresh_reading: bool = False,
@@ -186,13 +189,21 @@ def refit_model(
     threads: int = 1,
 ) -> RefitResult:
     """Fit a stored model's config on all of a log, in this process, and save it under `name`."""
-    options, frames = _sources(data_options, data=data)
+    options, frames = _sources(data_options, data=data, items=items)
     run = RunOptions(
         name=name, out=fspath(out), tracking_uri=tracking_uri or environ.get("MLFLOW_TRACKING_URI")
     )
     recommender = load_recommender(source, run.out, trust_code)
     with with_threads(threads):
-        return refit(recommender, options, run, frames["data"], fresh_reading, register)
+        return refit(
+            recommender,
+            options,
+            run,
+            frames["data"],
+            fresh_reading,
+            register,
+            item_frames=frames["items"],
+        )
 
 
 def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:

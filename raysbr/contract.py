@@ -40,8 +40,17 @@ SPARSE_EPOCHS, SHARE_OF_ITEM_KNN = 6, 0.9
 
 
 @cache
-def _fold(domains: int) -> Fold:
-    shop = Shop(sessions=300, items=40, domains=domains, transitions=0.8, order=0, dwell=0)
+def _fold(domains: int, items_table: bool) -> Fold:
+    shop = Shop(
+        sessions=300,
+        items=40,
+        domains=domains,
+        transitions=0.8,
+        order=0,
+        dwell=0,
+        items_table=items_table,
+        content=0,
+    )
     return _validation_fold(DataOptions(shop=shop))
 
 
@@ -70,7 +79,7 @@ def _trainer(reference: str, placement: Placement | None = None) -> tuple[Traine
     kind = model_class(name)
     small = {key: value for key, value in SMALL.items() if key in kind.Config.model_fields}
     config = kind.Config.parse(load_space(name, fixed=small).defaults, name)
-    fold = _fold(1 + kind.cross_domain)
+    fold = _fold(1 + kind.cross_domain, kind.needs_items)
     return Trainer(name, config, fold, 0, placement), fold
 
 

@@ -1,6 +1,6 @@
 """A data set's summary as titled rows of text, for the terminal and for reports."""
 
-from raysbr.data.summary import DataSummary
+from raysbr.data.summary import DataSummary, ItemTableSummary
 
 Rows = list[tuple[str, str]]
 _LISTED_SOURCES = 4
@@ -11,6 +11,10 @@ def summary_tables(summary: DataSummary) -> list[tuple[str, Rows]]:
     """The text is plain and may hold users' words, so escape it for any markup."""
     return [
         ("Read", _read(summary)),
+        *(
+            (f"Items of {each['domain']}".removesuffix(" of all"), _items(each))
+            for each in summary.get("item_tables", [])
+        ),
         ("Filters", _filters(summary)),
         ("Split", _split(summary)),
         ("Audit", _audit(summary)),
@@ -51,7 +55,21 @@ def _read(summary: DataSummary) -> Rows:
         rows.append(("Users", f"{summary['users']:,}"))
     if "event_types" in summary:
         rows.append(("Event types", _counts(summary["event_types"])))
+    if "target_event" in summary:
+        rows.append(("Scored", f"only events of the type {summary['target_event']}"))
     return [*rows, ("Fingerprint", summary["fingerprint"])]
+
+
+def _items(table: ItemTableSummary) -> Rows:
+    rows = f"{table['items']:,}, of which {table['unclicked']:,} are never clicked"
+    return [
+        ("Rows", f"{rows}; they cover {_percent(table['event_share'])} of the events"),
+        *(
+            (name, f"{kind}, for {_percent(table['column_shares'][name])} of the events")
+            for name, kind in table["columns"].items()
+        ),
+        *((name, "ignored") for name in table["ignored_columns"]),
+    ]
 
 
 def _filters(summary: DataSummary) -> Rows:
@@ -67,7 +85,8 @@ def _filters(summary: DataSummary) -> Rows:
         (
             "Vocabulary",
             f"{_total(vocabulary['validation'])} items with {rules['min_item_count']} or more "
-            f"training clicks; {_total(vocabulary['test'])} at the refit",
+            f"training clicks{' or a row in the table' * ('item_tables' in summary)}; "
+            f"{_total(vocabulary['test'])} at the refit",
         ),
         (
             "Outside it",

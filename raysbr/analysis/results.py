@@ -9,7 +9,7 @@ from raysbr.analysis.sweep_result import add_sweep_result
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import FINALISTS
 
-SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist")
+SIMPLE_BASELINES = ("pop", "spop", "itemknn", "stan", "slist", "content")
 
 
 def summarise(experiment: Experiment, studies: Collection[str] | None = None) -> ExperimentResult:

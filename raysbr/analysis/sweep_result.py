@@ -8,7 +8,7 @@ from raysbr.record.experiment import Experiment, model_folder
 from raysbr.record.schema import Trial
 from raysbr.training.diagnosis import is_still_rising, training_notes
 
-BASELINE_NAMES = {"pop": "POP", "itemknn": "Item-KNN", "stan": "STAN"}
+BASELINE_NAMES = {"pop": "POP", "itemknn": "Item-KNN", "stan": "STAN", "content": "Content"}
 
 
 def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:

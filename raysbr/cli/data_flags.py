@@ -42,6 +42,17 @@ def data_options(
     validation_data: Annotated[
         list[str] | None, _data("--validation-data", "PATH", "Its validation side, if it has one.")
     ] = None,
+    items: Annotated[
+        list[str] | None,
+        _data("--items", "FILE", "A table of titles, categories or other features of the items."),
+    ] = None,
+    item_kinds: Annotated[
+        list[str] | None,
+        _reading("--item-kind", "COLUMN=KIND", "text, category, list, number, vector or ignore."),
+    ] = None,
+    target_event: Annotated[
+        str | None, _data("--target-event", "NAME", "Score only events of this type.")
+    ] = None,
     data_preset: Annotated[
         str | None, _data("--data-preset", "NAME", f"A paper's preparation: {', '.join(PRESETS)}.")
     ] = None,
@@ -163,6 +174,8 @@ def data_options(
     values = {renamed.get(key, key): value for key, value in values.items()}
     if train_fraction is not None:
         values["train_fraction"] = _fraction(train_fraction)
+    if item_kinds:
+        values["item_kinds"] = assignments(item_kinds, "--item-kind")
     if shop:
         if data:
             raise InputError("--shop sets up the simulated shop, which --data replaces")

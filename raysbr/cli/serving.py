@@ -65,6 +65,12 @@ def recommend(
     time: Annotated[
         list[float] | None, typer.Option(help="In seconds. Once for each item.")
     ] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="Of event. Once for each item.")
+    ] = None,
+    new_items: Annotated[
+        list[str] | None, typer.Option("--items", metavar="FILE", help="Adds a table's new items.")
+    ] = None,
     domain: Annotated[str | None, typer.Option(help="Default: the one that has the items.")] = None,
     other: Annotated[
         list[str] | None,
@@ -72,6 +78,9 @@ def recommend(
     ] = None,
     other_time: Annotated[
         list[float] | None, typer.Option(help="In seconds. Once for each --other.")
+    ] = None,
+    other_types: Annotated[
+        list[str] | None, typer.Option("--other-type", help="Once for each --other.")
     ] = None,
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Only new items.")] = False,
     sessions: Annotated[
@@ -92,13 +101,17 @@ def recommend(
     from raysbr.serving.logs import session_queries
     from raysbr.serving.queries import Query
 
-    if bool(items) == bool(sessions) or (sessions and (time or other or other_time)):
+    if bool(items) == bool(sessions) or (
+        sessions and (time or types or other or other_time or other_types)
+    ):
         raise InputError("give either the clicked items, or --sessions")
     if not sessions and (reading.model_fields_set - {"encoding"} or fresh_reading):
         raise InputError("the flags for reading a log need --sessions")
     recommender = load_recommender(name, out, trust_code, tested)
+    added = recommender.add_items(*new_items, encoding=reading.encoding) if new_items else None
     stock, stock_notes = _stock(recommender, only, exclude, reading.encoding)
-    label = {"simulated": recommender.saved.simulated}
+    stock_notes += [f"--items added {added} new items."] * (added is not None)
+    label: dict[str, object] = {"simulated": recommender.saved.simulated}
     if sessions:
         reading = reading.model_copy(update={"data": (sessions,)})
         queries, log_notes = session_queries(recommender, reading, domain, fresh_reading)
@@ -111,10 +124,17 @@ def recommend(
 
     given = {"items": items, "times": time, "domain": domain}
     given |= {"other_items": other or [], "other_times": other_time}
-    [answer] = recommender.answer([Query.parse(given, "the request")], top, exclude_seen, stock)
+    query = Query.parse(given | {"types": types, "other_types": other_types}, "the request")
+    [answer] = recommender.answer([query], top, exclude_seen, stock)
+    titles = recommender.titles(answer.items, recommender.domains[recommender.domain_of(query)])
+    kinds = recommender.model.catalogues[0].kinds
+    odd_types = sorted({each.lower() for each in (types or []) + (other_types or [])} - set(kinds))
     screen = console(stderr=as_json)
     listed = [[i, number(s, ".4g")] for i, s in zip(answer.items, answer.scores, strict=True)]
-    print_table(screen, Table("", "", ["Item", "Score"], listed, _seen(recommender)))
+    if any(titles):
+        listed = [[*row, title or ""] for row, title in zip(listed, titles, strict=True)]
+    columns = ["Item", "Score", *["Title"] * any(titles)]
+    print_table(screen, Table("", "", columns, listed, _seen(recommender)))
     reads_dwell = recommender.model.config.effective(False) != recommender.model.config.effective(
         True
     )
@@ -132,10 +152,15 @@ def recommend(
         ),
         "The model was fitted without times, so --time has no effect.": time
         and not recommender.model.has_time,
+        f"The model reads event types ({', '.join(kinds)}): give --type for each item.": (
+            kinds and getattr(recommender.model.config, "event_types", False) and not types
+        ),
+        f"The model knows no event type {', '.join(odd_types)}.": odd_types,
         SIMULATED: recommender.saved.simulated,
     }
     print_notes(screen, [note for note, applies in notes.items() if applies] + stock_notes)
     if as_json:
+        label |= {"titles": titles} if any(titles) else {}
         print_json(asdict(answer) | label | {"fitted_on": recommender.saved.describe()})
 
 

@@ -95,6 +95,7 @@ class Clicks:
     length: Tensor  # per row
     host_length: NDArray[np.int32]
     host_nodes: NDArray[np.int32]  # distinct items per row
+    kind: Tensor | None = None  # per click: its type of event, or -1 where that is not known
 
     @property
     def rows(self) -> int:
@@ -155,6 +156,7 @@ class Clicks:
             length=self.length[rows],
             host_length=self.host_length[rows],
             host_nodes=self.host_nodes[rows],
+            kind=None if self.kind is None else self.kind[span],
         )
         if "graph" in vars(self):  # Cutting it is cheaper than building it again.
             whole, first = self.graph, int(self.host_nodes[: rows.start].sum())
@@ -263,6 +265,7 @@ class _Side:
         self.host_nodes = _distinct_items(stream.item, start, self.host_length)
         self.item = torch.tensor(stream.item, device=device)
         self.time = None if stream.time is None else torch.tensor(stream.time, device=device)
+        self.kind = None if stream.kind is None else torch.tensor(stream.kind, device=device)
         self.start = torch.tensor(start, device=device)
         self.length = torch.tensor(self.host_length, device=device)
 
@@ -279,6 +282,7 @@ class _Side:
             length=length,
             host_length=host_length,
             host_nodes=self.host_nodes[host_rows],
+            kind=None if self.kind is None else self.kind.index_select(0, event).long(),
         )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysbr.data.dataset import Dataset, Log
+from raysbr.data.item_facts import ItemFacts
 from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.reading.files import File, find_parts
 from raysbr.errors import InputError
@@ -21,7 +22,7 @@ from raysbr.errors import InputError
 FORMAT_VERSION = 1
 MAX_ENTRIES, MAX_BYTES = 8, 4 * 2**30
 _ABANDONED_SECONDS = 3600
-_ARRAYS = ("sequence", "item", "domain", "period", "time", "is_target")
+_ARRAYS = ("sequence", "item", "domain", "period", "time", "is_target", "kind")
 
 
 def cached(folder: Path, options: DataOptions, build: Callable[[], Dataset]) -> Dataset:
@@ -67,7 +68,12 @@ def _store(entry: Path, dataset: Dataset) -> None:
         "item_ids": log.item_ids.to_pylist(),
         "domains": log.domains,
         "summary": dataset.summary,
+        "kinds": log.kinds,
+        "target_kind": log.target_kind,
+        "items": [facts and facts.kinds for facts in log.items],
     }
+    for domain, facts in enumerate(log.items):
+        arrays[f"items{domain}"] = np.frombuffer(facts.to_bytes() if facts else b"", np.uint8)
     arrays["details"] = np.frombuffer(json.dumps(details).encode(), np.uint8)
     entry.parent.mkdir(parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(".partial", "prepared-", entry.parent)
@@ -86,8 +92,19 @@ def _load(entry: Path) -> Dataset:
         details = json.loads(stored["details"].tobytes())
         summary = details["summary"]
         arrays = {name: stored.get(name) for name in _ARRAYS}
+        items = tuple(
+            kinds and ItemFacts.from_bytes(stored[f"items{domain}"].tobytes(), kinds)
+            for domain, kinds in enumerate(details["items"])
+        )
     item_ids = pa.array(details["item_ids"], pa.string())
-    log = Log(**arrays, item_ids=item_ids, domains=tuple(details["domains"]))
+    log = Log(
+        **arrays,
+        item_ids=item_ids,
+        domains=tuple(details["domains"]),
+        kinds=tuple(details["kinds"]),
+        target_kind=details["target_kind"],
+        items=items,
+    )
     with suppress(OSError):
         entry.touch()
     return Dataset(log, summary)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from raysbr.data.item_facts import ItemFacts
 from raysbr.data.summary import DataSummary
 
 MICROSECONDS = 1_000_000
@@ -45,6 +46,10 @@ class Log:
     item_ids: pa.Array
     domains: tuple[str, ...]
     is_target: NDArray[np.bool_] | None = None  # of ready-made cases; otherwise any event may be
+    kind: NDArray[np.int8] | None = None  # its type, as an index into `kinds`, or -1
+    kinds: tuple[str, ...] = ()
+    target_kind: str | None = None  # the only type that is scored
+    items: tuple[ItemFacts | None, ...] = ()  # for each domain, if there is an item table
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,12 @@ class Dataset:
     def fixed_threshold(self) -> int | None:
         """The `min_item_count` that the data's options fix, if they do."""
         return self.rules.min_item_count if self.summary["fixes_threshold"] else None
+
+    @property
+    def item_columns(self) -> list[str]:
+        return list(
+            dict.fromkeys(name for facts in self.log.items if facts for name in facts.kinds)
+        )
 
     @property
     def training_cases(self) -> int:

@@ -48,13 +48,13 @@ _CUTS = {
 }
 
 
-PATH_KEYS = ("data", "validation_data", "test_data")
+PATH_KEYS = ("data", "validation_data", "test_data", "items")
 # What a saved model remembers, and applies to a later log.
 READING_KEYS = (
     "format", "session_column", "user_column", "item_column", "time_column", "order_column",
     "domain_column", "event_column", "time_format", "skip_incomplete", "group_by", "session_gap",
     "event_types", "domains", "drop_duplicates", "min_prefix", "encoding", "prefix_column",
-    "rating_column", "min_rating", "collapse_repeats",
+    "rating_column", "min_rating", "collapse_repeats", "target_event", "item_kinds",
 )  # fmt: skip
 
 
@@ -74,6 +74,8 @@ class DataOptions(Settings):
     data: tuple[str, ...] = ()
     validation_data: tuple[str, ...] = ()
     test_data: tuple[str, ...] = ()
+    items: tuple[str, ...] = ()
+    item_kinds: dict[str, Literal["text", "category", "list", "number", "vector", "ignore"]] = {}
     shop: Shop = Shop.model_validate({})
     preset: Preset | None = None
 
@@ -94,6 +96,7 @@ class DataOptions(Settings):
     group_by: GroupBy | None = None
     session_gap: Span | None = None  # minutes
     event_types: tuple[str, ...] = ()
+    target_event: str | None = None
     domains: tuple[str, ...] = ()
     drop_duplicates: bool = False
     collapse_repeats: bool = False
@@ -222,5 +225,10 @@ class DataOptions(Settings):
 
 
 def flag(key: str) -> str:
-    irregular = {"event_types": "event_type", "domains": "domain", "preset": "data_preset"}
+    irregular = {
+        "event_types": "event_type",
+        "domains": "domain",
+        "preset": "data_preset",
+        "item_kinds": "item_kind",
+    }
     return "--" + irregular.get(key, key).replace("_", "-")

@@ -16,11 +16,12 @@ from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.protocol.audit import audit
 from raysbr.data.protocol.events import Events, number_runs, opens_run
 from raysbr.data.protocol.filters import apply_filters, case_rules, drop_duplicates
+from raysbr.data.protocol.item_join import with_items
 from raysbr.data.protocol.leaks import handle_leaks, leak_refusal
 from raysbr.data.protocol.ordering import arrange
 from raysbr.data.protocol.split import split
 from raysbr.data.reading.sources import Source, name_domains, read_sources
-from raysbr.data.simulator import simulate
+from raysbr.data.simulator import simulate, simulate_items
 from raysbr.data.summary import DataSummary, Rules, SummaryDraft
 from raysbr.errors import InputError
 
@@ -101,8 +102,12 @@ def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
     events = apply_filters(drop_duplicates(events, options, draft), options, ready_made, draft)
     events = split(events, options, ready_made, draft)
     events = handle_leaks(events, options, draft)
-    log, rules = to_log(events), case_rules(options, ready_made)
+    log, rules = to_log(events, options, draft), case_rules(options, ready_made)
     del events
+    tables = sources["items"] or (
+        [simulate_items(options.shop)] if simulated and options.shop.items_table else []
+    )
+    log = with_items(log, tables, options, draft)
     summary: DataSummary = {
         "simulated": simulated,
         "fingerprint": fingerprint(log, rules),
@@ -125,7 +130,17 @@ def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
     return Dataset(log, summary)
 
 
-def to_log(events: Events) -> Log:
+def to_log(events: Events, options: DataOptions, draft: SummaryDraft) -> Log:
+    target, has_kinds = options.target_event and options.target_event.lower(), len(events.kinds) > 1
+    if target:
+        if not events.kinds:
+            raise InputError("--target-event needs a column of event types: give --event-column")
+        if target not in events.kinds:
+            raise InputError(
+                f"No event that is kept has the type {target!r} (--target-event). "
+                f"The types are {', '.join(events.kinds)}."
+            )
+        draft.facts["target_event"] = target
     used = np.bincount(events.item, minlength=len(events.item_ids)) > 0
     return Log(
         sequence=number_runs(opens_run(events.sequence)),
@@ -136,6 +151,9 @@ def to_log(events: Events) -> Log:
         item_ids=events.item_ids.filter(used),
         domains=events.domains,
         is_target=events.is_target,
+        kind=events.kind if has_kinds else None,
+        kinds=events.kinds if has_kinds else (),
+        target_kind=target if has_kinds else None,
     )
 
 
@@ -146,18 +164,15 @@ def fingerprint(log: Log, rules: CaseRules) -> str:
         del stated["min_length"]
     digest = hashlib.sha256(repr((stated, len(log.item), log.time is None)).encode())
     id_lengths = pc.binary_length(log.item_ids).to_numpy()
-    for array in (
-        log.sequence,
-        log.item,
-        log.domain,
-        log.period,
-        log.time,
-        id_lengths,
-        log.is_target,
-    ):
+    columns = log.sequence, log.item, log.domain, log.period, log.time
+    for array in (*columns, id_lengths, log.is_target, log.kind):
         if array is not None:
             digest.update(np.ascontiguousarray(array).data)
     digest.update("".join(log.item_ids.to_pylist()).encode())
+    if log.kinds:
+        digest.update(repr((log.kinds, log.target_kind)).encode())
+    for facts in log.items:
+        digest.update(facts.digest() if facts else b"none")
     return digest.hexdigest()[:16]
 
 
@@ -192,6 +207,11 @@ def _missing_cases(summary: DataSummary) -> str | None:
             events = summary["periods"][period]["events"]
             if not events:
                 cause = "the split and the filters leave it no event"
+            elif "target_event" in summary and period != "train":
+                cause = (
+                    f"no event of the type {summary['target_event']!r} (--target-event) follows "
+                    f"{rules['min_prefix']} or more clicks in it. Lengthen it with --{period}-share"
+                )
             elif (least := rules.get("min_length", 1)) > 1 and period == "train":
                 cause = f"no sequence has {least} events in it (--min-length)"
             elif not summary["vocabulary"]["validation"][domain]:

@@ -16,6 +16,10 @@ class Shop(Settings):
     order: Share = 0.25  # from the third-last click
     dwell: Share = 0.65  # from the latest click with a long dwell, the last one aside
     cross_domain: Share = 0.3  # from the other domain's last click; the others share the rest
+    items_table: bool = False  # with a title, a category and a price for each item
+    content: Share = 0.6  # with that table: a random item of the last click's category
+    event_types: bool = False  # views, carts and purchases
+    cart: Share = 0.6  # with those types: from the latest item that was put in the cart
     domains: int = Field(default=1, ge=1, le=2)
     sessions: int = Field(default=1200, ge=20, le=10_000_000)
     items: int = Field(default=50, ge=2, le=10_000_000)

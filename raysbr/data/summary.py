@@ -44,6 +44,16 @@ class Rules(TypedDict):
     min_length: NotRequired[int]
 
 
+class ItemTableSummary(TypedDict):
+    domain: str
+    items: int
+    unclicked: int
+    event_share: float  # of the domain's events, those whose item has a row
+    columns: dict[str, str]  # each one's kind
+    column_shares: dict[str, float]  # of the events, those whose item has a value in it
+    ignored_columns: list[str]
+
+
 class Facts(TypedDict, total=False):
     """Each step of the preparation adds its own."""
 
@@ -55,6 +65,8 @@ class Facts(TypedDict, total=False):
     domains: dict[str, Counts]
     grouped_by: str
     event_types: Counts
+    target_event: str
+    item_tables: list[ItemTableSummary]
     ties: Ties | None
     duplicate_rows: int | None
     immediate_repeat_share: float

@@ -51,7 +51,7 @@ def score_models(
         raise InputError("under --unknown-targets drop, each model would have cases of its own")
     with as_remembered(first, given, fresh_reading) as options:
         events, draft = read_events(options, frames)
-    log, notes = to_log(events), draft.notes
+    log, notes = to_log(events, options, draft), draft.notes
     if any(each.reading != first.reading for each in others) and not fresh_reading:
         notes.append("The models' logs were read differently. This one is read as the first's was.")
     ends = [each.saved.fitted_until for each in recommenders.values()]

@@ -8,6 +8,7 @@ from typing import Any
 
 from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.errors import InputError
+from raysbr.experiments.data_keys import check_columns, idle_keys
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.schema import FINALISTS, Given, Kind, SearchPlan, Study, Trial, Variant
@@ -70,7 +71,10 @@ def sweep_plan(
     search.saves_model = True
     if not dataset.summary["ready_made"]:  # A test file is never fitted.
         search.delivered_fold = FoldSpec(tuple(Period), (), dataset.rules)
-    baselines = [_baseline(name, dataset, seed) for name in BASELINES]
+    baselines = [
+        _baseline(name, dataset, seed)
+        for name in (*BASELINES, *["content"] * bool(dataset.log.items))
+    ]
     return Plan("sweep", {model: search.space}, [search], hours=hours, baselines=baselines)
 
 
@@ -182,6 +186,7 @@ class AblationPlanner:
 
     def _config(self, changes: Mapping[str, Any]) -> Any:
         values = {**self.space.defaults, **changes}
+        check_columns(values, self.dataset)
         return (
             model_class(self.model)
             .Config.parse(values, "ablation")
@@ -190,7 +195,11 @@ class AblationPlanner:
         )
 
     def _effective(self, changes: Mapping[str, Any]) -> Any:
-        return self._config(changes).effective(self.dataset.log.time is not None)
+        config = self._config(changes).effective(self.dataset.log.time is not None)
+        fields = type(config).model_fields
+        return config.model_copy(
+            update={k: fields[k].default for k in idle_keys(self.dataset) & fields.keys()}
+        )
 
     def _space_with(self, changes: Mapping[str, Any]) -> Space:
         return self._canonical(self.space.fixing(changes))

@@ -10,6 +10,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import fingerprint, read_events, remembered_reading, to_log
 from raysbr.data.protocol.filters import apply_filters
 from raysbr.data.protocol.folds import make_fold
+from raysbr.data.protocol.item_join import with_items
 from raysbr.errors import InputError, RunError
 from raysbr.experiments.options import RunOptions, check_registered_name
 from raysbr.record.experiment import check_name
@@ -50,10 +51,14 @@ def refit(
     register: str | None = None,
     placement: Placement | None = None,
     on_epoch: Callable[[int, EpochStats], None] = lambda *_: None,
+    item_frames: Sequence[pd.DataFrame] = (),
 ) -> RefitResult:
     """The same command again trains nothing, so a job can repeat it after any failure."""
     check_registered_name(register)
-    refuse_cuts(given, "fitted")
+    refuse_cuts(given, "fitted", also=("items",))
+    tables = [*given.items, *item_frames]
+    if not tables and any(each.source for each in source.model.catalogues):
+        raise InputError("the model was fitted with a table of items: give today's as --items")
     if given.unknown_targets:
         raise InputError("The whole log is fitted, so --unknown-targets does not apply")
     folder, store = (
@@ -63,7 +68,8 @@ def refit(
     with as_remembered(source, given, fresh_reading) as options:
         events, draft = read_events(options, frames)
     saved, config = source.saved, source.model.config
-    log = in_model_domains(to_log(apply_filters(events, options, False, draft)), source)
+    log = to_log(apply_filters(events, options, False, draft), options, draft)
+    log = in_model_domains(with_items(log, tables, options, draft), source)
     rules = CaseRules(config.min_item_count, options.min_prefix, True, saved.min_length)
     fold, notes = FoldSpec((Period.TRAIN,), (), rules), draft.notes
     data = TrainingData.of(

@@ -101,8 +101,8 @@ class Request:
         model = self._resolve(model)
         winner = self._inherit(from_sweep, model)[0][0].params if from_sweep else {}
         choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs, winner)
-        declared = chosen_studies(model, choice.file, studies)
         dataset = self._load([model])
+        declared = chosen_studies(model, choice.on(dataset), studies)
         stored = self._stored.searches if self._stored and model in self._stored.spaces else []
         base = self._space(choice, dataset)
         if tune and not base.search:
@@ -175,9 +175,8 @@ class Request:
         values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
         settings = {key: values[key] for key in self.settings}
         given = Given(preset=preset, settings=settings, epochs=self.epochs)
-        has_time = dataset.log.time is not None
         spaces = [(search.model, search.space) for search in plan.searches]
-        self.notes += idle_notes(spaces, self.settings, self.epochs, has_time)
+        self.notes += idle_notes(spaces, self.settings, self.epochs, dataset)
         fitted = cache(lambda: make_fold(dataset.log, plan.searches[0].validation_fold).fitted)
         for model, space in spaces:
             model_class(model).check_limits(

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from raysbr.data.dataset import Dataset
 from raysbr.errors import InputError
-from raysbr.models.config import ModelConfig
+from raysbr.experiments.data_keys import SEARCHED, check_columns, idle_keys, studies_of
+from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import model_class
 from raysbr.spaces.files import load_space, stated_keys
 from raysbr.spaces.space import Space, SpaceFile
@@ -52,6 +53,15 @@ class SpaceChoice:
             fixed = file.fixing({"min_item_count": threshold})
             file = file.model_copy(update={"defaults": fixed.defaults, "search": fixed.search})
         defaults = model_class(self.model).Config.parse(file.defaults, self.model)
+        if isinstance(defaults, NeuralConfig):
+            check_columns(file.defaults, dataset)
+            decided = idle_keys(dataset) | self.fixed
+            added = {k: each for k, each in SEARCHED.items() if k not in decided}
+            search = added | file.search if file.search and not self.from_own_file else file.search
+            ablations = file.ablations | {
+                k: v for k, v in studies_of(dataset).items() if k not in file.ablations
+            }
+            file = file.model_copy(update={"search": search, "ablations": ablations})
         return file.model_copy(
             update={"defaults": defaults.sized(dataset.training_cases).model_dump()}
         )
@@ -69,7 +79,7 @@ def idle_notes(
     spaces: Sequence[tuple[str, Space]],
     settings: Collection[str],
     epochs: int | None,
-    has_time: bool,
+    dataset: Dataset,
 ) -> list[str]:
     """On each of `--set` and `--epochs` that changes no config of these models' spaces."""
     used: set[str] = set()
@@ -77,7 +87,11 @@ def idle_notes(
         changes = [{key: v} for key, each in space.search.items() for v in each.choices or ()]
         for change in [{}, *changes]:
             config = model_class(model).Config.parse(space.defaults | change, model)
-            used |= space.defaults.keys() - config.unused(has_time)
+            used |= (
+                space.defaults.keys()
+                - config.unused(dataset.log.time is not None)
+                - idle_keys(dataset)
+            )
     idle = [f"--set {key}" for key in settings if key not in used]
     idle += ["--epochs"] * (bool(epochs) and "epochs" not in used)
     return [f"{flag} has no effect with this model, these settings and this data." for flag in idle]

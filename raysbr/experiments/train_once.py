@@ -52,9 +52,7 @@ def train_choice(
         choice.model, config, dataset, final, run.seed, placement, on_epoch, run.objective
     )
     spaces = [(choice.model, Space(defaults=config.model_dump()))]
-    result["notes"] += idle_notes(
-        spaces, choice.fixed - {"epochs"}, choice.epochs, dataset.log.time is not None
-    )
+    result["notes"] += idle_notes(spaces, choice.fixed - {"epochs"}, choice.epochs, dataset)
     return result
 
 

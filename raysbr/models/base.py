@@ -22,6 +22,8 @@ STATES_PER_CLICK = 20  # vectors that a step keeps for its backward pass, in a s
 class Model(nn.Module):
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     cross_domain: ClassVar[bool] = False
+    needs_items: ClassVar[bool] = False  # an item table
+    counts_items: ClassVar[bool] = False  # a neural model with a graph of the fitted items
     merges_domains: ClassVar[bool] = False  # reads both domains' clicks as one sequence
     # If set, only an item with at least this score is one that the model chose.
     candidate_floor: float | None = None

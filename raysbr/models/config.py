@@ -1,13 +1,13 @@
 """Settings that every model, and every neural model, has."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
 from raysbr.settings import Settings
 
 CASES_TO_SEE = 160_000  # by default, in all epochs together
-FEWEST_EPOCHS, MOST_EPOCHS = 4, 40
+MOST_EPOCHS = 40
 
 
 class ModelConfig(Settings):
@@ -45,6 +45,8 @@ class ModelConfig(Settings):
 
 
 class NeuralConfig(ModelConfig):
+    fewest_epochs: ClassVar[int] = 4  # by default
+
     dim: int = Field(default=96, ge=1, le=4096, description="size of item embeddings")
     dropout: float = Field(default=0.2, ge=0, lt=1, description="on item embeddings")
     init_std: float = Field(default=0.1, gt=0, description="of the initial item embeddings")
@@ -64,6 +66,20 @@ class NeuralConfig(ModelConfig):
     )
     bonus_rate: float = Field(
         default=0.15, gt=0, description="the bonus's share of the learning rate"
+    )
+    features: bool = Field(default=True, description="read the item table, if there is one")
+    without_columns: str = Field(default="", description="of the item table, separated by commas")
+    shuffled_features: bool = Field(
+        default=False, description="a control: each item gets another's"
+    )
+    event_types: bool = Field(
+        default=True, description="embed each input event's type, if the log has types"
+    )
+    other_events: float = Field(
+        default=0.25,
+        ge=0,
+        le=1,
+        description="weight in training of targets that are not the --target-event",
     )
     blend: float = Field(default=0.0, ge=0, description="weight of STAN's votes in the scores")
     loss: Literal["full", "sampled"] = Field(
@@ -106,10 +122,14 @@ class NeuralConfig(ModelConfig):
         """Whether the model joins its session vector with others."""
         return False
 
+    @property
+    def left_out_columns(self) -> list[str]:
+        return [name.strip() for name in self.without_columns.split(",") if name.strip()]
+
     def sized(self, cases: int) -> Self:
         if self.epochs:
             return self
-        epochs = min(max(-(-CASES_TO_SEE // max(cases, 1)), FEWEST_EPOCHS), MOST_EPOCHS)
+        epochs = min(max(-(-CASES_TO_SEE // max(cases, 1)), self.fewest_epochs), MOST_EPOCHS)
         patience = self.patience or max(epochs // 3, 3)
         return self.model_copy(update={"epochs": epochs, "patience": patience})
 
@@ -117,6 +137,8 @@ class NeuralConfig(ModelConfig):
         unused = super().unused(has_time)
         if not self.fuses:
             unused |= {"unit_fusion"}
+        if not self.features:
+            unused |= {"without_columns", "shuffled_features"}
         if not self.repeat_bonus:
             unused |= {"bonus_rate"}
         if self.scoring == "dot":

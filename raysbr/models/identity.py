@@ -12,7 +12,8 @@ _ROOT = Path(__file__).parent.parent.parent
 _IMPORT = re.compile(r"from (raysbr\.models[\w.]*) import (\w+)")
 # Every model runs through these. Of what they import, only the model's own parts count.
 _SHARED = (
-    "data/batches", "data/protocol/folds", "metrics", "models/blended", "models/counting/stan",
+    "data/batches", "data/features",
+    "data/protocol/folds", "metrics", "models/blended", "models/counting/stan",
     "training/evaluation", "training/lists", "training/optimizer", "training/ranking",
     "training/trainer",
 )  # fmt: skip

@@ -8,6 +8,7 @@ from raysbr.models import plugins
 from raysbr.models.base import Model, NeuralModel, PerDomain
 from raysbr.models.blended import Blended
 from raysbr.models.config import ModelConfig
+from raysbr.models.counting.content import Content
 from raysbr.models.counting.itemknn import ItemKnn
 from raysbr.models.counting.pop import Pop
 from raysbr.models.counting.slist import Slist
@@ -38,6 +39,7 @@ MODELS: dict[str, type[Model]] = {
     "itemknn": ItemKnn,
     "stan": Stan,
     "slist": Slist,
+    "content": Content,
     "fpmc": Fpmc,
     "gru4rec": Gru4Rec,
     "narm": Narm,

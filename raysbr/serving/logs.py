@@ -50,10 +50,10 @@ def as_remembered(
         ) from None
 
 
-def refuse_cuts(given: DataOptions, verb: str) -> None:
+def refuse_cuts(given: DataOptions, verb: str, also: tuple[str, ...] = ()) -> None:
     stated = given.model_dump(exclude_defaults=True)
     for key in ["preset"] if given.preset else sorted(stated):
-        if key not in (*READING_KEYS, "data", "unknown_targets"):
+        if key not in (*READING_KEYS, "data", "unknown_targets", *also):
             name = f"--{given.leaks}-leaks" if key == "leaks" else flag(key)
             raise InputError(f"The whole log is {verb}, so {name} does not apply")
 
@@ -69,6 +69,7 @@ def session_queries(
     has_domains = len(recommender.domains) == 2 and "domain" in draft.facts["sources"][0]["columns"]
     index = np.array([recommender.domain_index(n) if has_domains else 0 for n in events.domains])
     item_ids, side = np.array(events.item_ids.to_pylist(), object), index[events.domain]
+    kinds = np.array([*events.kinds, ""], object)
     names_user = draft.facts["detected"].get("sessions_within_users", False)
     starts, queries = np.flatnonzero(opens_run(events.sequence)), []
     for rows in np.split(np.arange(len(events)), starts[1:]):
@@ -79,6 +80,8 @@ def session_queries(
         given_values: dict[str, Any] = {"domain": name}
         for prefix, clicks in (("", rows[own]), ("other_", rows[~own])):
             given_values[f"{prefix}items"] = item_ids[events.item[clicks]].tolist()
+            if events.kind is not None:
+                given_values[f"{prefix}types"] = kinds[events.kind[clicks]].tolist()
             if events.time is not None:
                 given_values[f"{prefix}times"] = (events.time[clicks] / MICROSECONDS).tolist()
         label = _label(events, rows[-1], names_user)
@@ -127,4 +130,5 @@ def in_model_domains(log: Log, recommender: Recommender) -> Log:
     if len(log.domains) == 1:
         return log
     index = np.array([recommender.domain_index(name) for name in log.domains], np.int8)
-    return replace(log, domain=index[log.domain], domains=tuple(recommender.domains))
+    items = tuple(log.items[each] for each in np.argsort(index)) if log.items else ()
+    return replace(log, domain=index[log.domain], domains=tuple(recommender.domains), items=items)

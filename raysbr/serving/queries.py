@@ -46,21 +46,26 @@ class Query(Stock):
 
     items: Ids
     times: list[Seconds] | None = None
+    types: list[str] | None = None
     domain: str | None = None
     other_items: Ids = Field(default_factory=list)
     other_times: list[Seconds] | None = None
+    other_types: list[str] | None = None
 
-    def side(self, own: bool) -> tuple[list[str], list[float] | None]:
+    def side(self, own: bool) -> tuple[list[str], list[float] | None, list[str] | None]:
         if own:
-            return self.items, self.times
-        return self.other_items, self.other_times if self.other_items else []
+            return self.items, self.times, self.types
+        return self.other_items, self.other_times if self.other_items else [], self.other_types
 
     @model_validator(mode="after")
     def _times_fit(self) -> Self:
-        sides = {"": (self.items, self.times), "other ": (self.other_items, self.other_times)}
-        for side, (items, times) in sides.items():
-            if times is not None and len(times) != len(items):
-                raise ValueError(f"there are {len(items)} {side}items and {len(times)} {side}times")
+        for side in ("", "other "):
+            items, times, types = self.side(own=not side)
+            for name, values in (("times", self.other_times if side else times), ("types", types)):
+                if values is not None and len(values) != len(items):
+                    raise ValueError(
+                        f"there are {len(items)} {side}items and {len(values)} {side}{name}"
+                    )
             if times is not None and times != sorted(times):
                 raise ValueError(f"{side}times must not decrease: give the oldest click first")
         return self

@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import MICROSECONDS
+from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
 from raysbr.errors import InputError
+from raysbr.models.base import Model
 from raysbr.record.folder import Folder
+from raysbr.serving.new_items import with_new_items
 from raysbr.serving.queries import Query, Stock
 from raysbr.training.lists import NO_ITEM, Lister
 from raysbr.training.ranking import top_items
@@ -43,7 +48,11 @@ class _Allowed:
 
 class Recommender:
     def __init__(self, folder: Folder, trust_code: bool = False) -> None:
-        self.model, self.saved = load_model(folder, trust_code)
+        model, self.saved = load_model(folder, trust_code)
+        self._serve(model)
+
+    def _serve(self, model: Model) -> None:
+        self.model = model
         self.domains = [catalogue.domain for catalogue in self.model.catalogues]
         self.index_of = [{item: i for i, item in enumerate(c.ids)} for c in self.model.catalogues]
         self._lister = cache(partial(Lister, self.model))
@@ -53,14 +62,45 @@ class Recommender:
         """The data options under which its log was read."""
         return {"detected": {}} | (self.saved.reading or {})
 
+    def add_items(
+        self, *tables: str | PathLike[str] | pd.DataFrame, encoding: str | None = None
+    ) -> int:
+        """Takes in the items of a table that it does not have yet, and says how many those are.
+
+        With two domains, give one table with a domain column, or one for each. Nothing is saved.
+        """
+        sources = [each if isinstance(each, pd.DataFrame) else fspath(each) for each in tables]
+        given = {"items": [each for each in sources if isinstance(each, str)]}
+        options = DataOptions.parse(
+            self.reading | given | ({"encoding": encoding} if encoding else {}), "the items"
+        )
+        before = sum(map(len, self.index_of))
+        self._serve(with_new_items(self.saved.model, self.model, sources, options))
+        return sum(map(len, self.index_of)) - before
+
+    def titles(self, items: Iterable[str], domain: str | None = None) -> list[str | None]:
+        """From the item table, for the items that have one."""
+        sides = range(len(self.domains)) if domain is None else [self.domain_index(domain)]
+        tables = [
+            (self.index_of[d], f.titles)
+            for d in sides
+            if (f := self.model.catalogues[d].features) and f.titles
+        ]
+        return [
+            next((titles[place[item]] for place, titles in tables if item in place), None)
+            for item in items
+        ]
+
     def recommend(
         self,
         items: Iterable[Id],
         *,
         times: Sequence[float] | None = None,
+        types: Sequence[str] | None = None,
         domain: str | None = None,
         other_items: Iterable[Id] = (),
         other_times: Sequence[float] | None = None,
+        other_types: Sequence[str] | None = None,
         top: int = 20,
         exclude_seen: bool = False,
         only: Iterable[Id] | None = None,
@@ -69,6 +109,7 @@ class Recommender:
         """The next items, among `only` and without `exclude`. Times are in seconds."""
         given = {"items": items, "times": times, "domain": domain, "only": only, "exclude": exclude}
         given |= {"other_items": other_items, "other_times": other_times}
+        given |= {"types": types, "other_types": other_types}
         return self.answer([Query.parse(given, "the request")], top, exclude_seen)[0]
 
     def answer(
@@ -84,7 +125,7 @@ class Recommender:
         alike: dict[tuple[int, ...], list[int]] = {}
         for place, query in enumerate(queries):
             timed = (query.side(own)[1] is not None for own in (True, False))
-            alike.setdefault((self._domain_of(query), *timed), []).append(place)
+            alike.setdefault((self.domain_of(query), *timed), []).append(place)
         answers = {}
         for (domain, *_), places in alike.items():
             group, for_all = [queries[p] for p in places], self._limits([stock], domain)
@@ -109,7 +150,7 @@ class Recommender:
                 return index
         raise InputError(f"the model has no domain {name!r}. It has {' and '.join(self.domains)}")
 
-    def _domain_of(self, query: Query) -> int:
+    def domain_of(self, query: Query) -> int:
         """Unless it is named, the one domain that knows the items."""
         scored = self.model.scored_domains
         if query.other_items and len(self.domains) == 1:
@@ -139,20 +180,29 @@ class Recommender:
             mask[[index_of[item] for item in items if item in index_of]] = allowed
         return _Allowed(mask, None if stock.only is None else set(stock.only), set(stock.exclude))
 
+    def _kind(self, name: str) -> int:
+        """As in a log, a type that the model was not trained with is one that is not known."""
+        kinds = self.model.catalogues[0].kinds
+        return kinds.index(name.lower()) if name.lower() in kinds else -1
+
     def _cases(self, queries: Sequence[Query], domain: int) -> tuple[Cases, list[str]]:
         """Also the ids outside the vocabulary, in the order of their negative codes."""
         known, whole = [], []
         unknown: dict[str, int] = {}
         for side, index_of in enumerate(self.index_of):
             codes, times, ends, has_time = [], [], [0], self.model.has_time
+            kinds: list[int] = []
             for query in queries:
-                clicks, seconds = query.side(own=side == domain)
+                clicks, seconds, types = query.side(own=side == domain)
+                own_kinds = [self._kind(each) for each in types] if types else [-1] * len(clicks)
                 if self.reading.get("collapse_repeats"):
-                    kept_places = [
-                        n for n, item in enumerate(clicks) if not n or item != clicks[n - 1]
+                    events = list(zip(clicks, own_kinds, strict=True))
+                    places = [
+                        n for n, event in enumerate(events) if not n or event != events[n - 1]
                     ]
-                    seconds = seconds and [seconds[n] for n in kept_places]
-                    clicks = [clicks[n] for n in kept_places]
+                    seconds = seconds and [seconds[n] for n in places]
+                    clicks, own_kinds = [clicks[n] for n in places], [own_kinds[n] for n in places]
+                kinds += own_kinds
                 has_time &= seconds is not None
                 for item in clicks:
                     code = index_of.get(item)
@@ -168,7 +218,16 @@ class Recommender:
                 np.rint(np.array(times)[kept] * MICROSECONDS).astype(np.int64) if has_time else None
             )
             edges = np.r_[0, kept.cumsum()].astype(np.int32)[edges]
-            known.append(Stream(item_codes[kept], time, edges[:-1], edges[1:], edges))
+            known.append(
+                Stream(
+                    item_codes[kept],
+                    time,
+                    edges[:-1],
+                    edges[1:],
+                    edges,
+                    np.array(kinds, np.int8)[kept],
+                )
+            )
         nothing = np.zeros(len(queries), np.int32)
         domains = np.full(len(queries), domain, np.int8)
         cases = Cases(tuple(known), domains, nothing, nothing, nothing.astype(bool), tuple(whole))

@@ -27,9 +27,11 @@ SIGNATURE = ModelSignature(
         [
             ColSpec(Array(_GIVEN_IDS), "items"),
             ColSpec(_NUMBERS, "times", required=False),
+            ColSpec(_IDS, "types", required=False),
             ColSpec(DataType.string, "domain", required=False),
             ColSpec(Array(_GIVEN_IDS), "other_items", required=False),
             ColSpec(_NUMBERS, "other_times", required=False),
+            ColSpec(_IDS, "other_types", required=False),
             ColSpec(Array(_GIVEN_IDS), "only", required=False),
             ColSpec(Array(_GIVEN_IDS), "exclude", required=False),
         ]

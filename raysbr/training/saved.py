@@ -22,6 +22,8 @@ from raysbr.models.registry import (
 from raysbr.record.folder import Folder
 from raysbr.record.migrations import migrate_config
 from raysbr.record.stored import Json, parse_stored
+from raysbr.training import saved_features
+from raysbr.training.saved_features import SavedFeatures
 
 FORMAT = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -32,6 +34,8 @@ class SavedDomain(BaseModel):
     name: str
     items: list[str]
     clicks: list[int]
+    event_types: list[str] = []
+    features: SavedFeatures | None = None
 
 
 class TrainingData(BaseModel):
@@ -76,17 +80,26 @@ class SavedModel(TrainingData):
 
 
 def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> None:
-    weights = safetensors.torch.save(model.state_dict())
+    tensors, domains = dict(model.state_dict()), []
+    for index, each in enumerate(model.catalogues):
+        domain = SavedDomain(
+            name=each.domain,
+            items=each.ids,
+            clicks=each.counts.tolist(),
+            event_types=list(each.kinds),
+        )
+        if each.features:
+            domain.features, arrays = saved_features.stored(each.features, index)
+            tensors |= arrays
+        domains.append(domain)
+    weights = safetensors.torch.save(tensors)
     description = SavedModel(
         **data.model_dump() | {"has_time": model.has_time},
         model=name,
         config=model.config.model_dump(),
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         plugin=PLUGINS[name].model_copy(update={"space": None}) if name in PLUGINS else None,
-        domains=[
-            SavedDomain(name=each.domain, items=each.ids, clicks=each.counts.tolist())
-            for each in model.catalogues
-        ],
+        domains=domains,
     )
     folder.write(WEIGHTS, weights)
     folder.write(DESCRIPTION, description.model_dump_json())
@@ -115,11 +128,23 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
     if saved.plugin:
         _provide(saved.plugin, trust_code, folder)
     config = model_class(saved.model).Config.parse(saved.config, str(folder / DESCRIPTION))
-    catalogues = [Catalogue(d.name, d.items, np.array(d.clicks, np.int64)) for d in saved.domains]
-    model = build_model(saved.model, config, catalogues, saved.has_time)
+    tensors = safetensors.torch.load(weights)
     try:
-        model.load_state_dict(safetensors.torch.load(weights))
-    except RuntimeError as error:
+        catalogues = [
+            Catalogue(
+                d.name,
+                d.items,
+                np.array(d.clicks, np.int64),
+                tuple(d.event_types),
+                saved_features.restored(d.features, index, tensors) if d.features else None,
+            )
+            for index, d in enumerate(saved.domains)
+        ]
+        model = build_model(saved.model, config, catalogues, saved.has_time)
+        model.load_state_dict(
+            {k: v for k, v in tensors.items() if not k.startswith(saved_features.PREFIX)}
+        )
+    except (RuntimeError, KeyError) as error:
         raise InputError(f"{folder} is damaged: the weights do not fit it. {error}") from None
     return model.eval(), saved
 

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from raysbr.data.protocol.folds import Cases, Fold
 from raysbr.errors import InputError, RunError
 from raysbr.models.base import CountingModel, NeuralModel
 from raysbr.models.config import ModelConfig, NeuralConfig
+from raysbr.models.layers.event_kinds import EventKinds
 from raysbr.models.layers.head import Head
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.products import product_dtype
@@ -54,7 +56,10 @@ def _under_ddp(model: NeuralModel, tables: list[ItemTable]) -> nn.Module:
     """Tables that move by rows exchange those rows themselves, so DDP must pass them over."""
     by_rows = [table.weight.requires_grad_(False) for table in tables if table.by_rows]
     has_dense = any(parameter.requires_grad for parameter in model.parameters())
-    wrapped = DistributedDataParallel(model, forward_sync_buffers=False) if has_dense else model
+    # A user's model may leave the types' embeddings unused.
+    has_kinds = any(isinstance(each, EventKinds) for each in model.modules())
+    options: dict[str, Any] = {"forward_sync_buffers": False, "find_unused_parameters": has_kinds}
+    wrapped = DistributedDataParallel(model, **options) if has_dense else model
     for weight in by_rows:
         weight.requires_grad_()
     return wrapped
@@ -66,6 +71,7 @@ class Learner:
     def __init__(self, model: NeuralModel, cases: Cases, placement: Placement) -> None:
         self.model, self.placement = model, placement
         self.rows = np.flatnonzero(np.isin(cases.domain, model.scored_domains))
+        self.is_scored_kind = cases.is_scored_kind
         self.by_age = self.rows[np.argsort(cases.moment[self.rows], kind="stable")]
         self.batcher = Batcher(cases, model.config.max_length, placement.device)
         model.read_fitted(cases)
@@ -103,11 +109,25 @@ class Learner:
             self.model.after_step()
         return loss
 
+    def thinned(self, order: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Targets of other types count less by coming less often. Every epoch is equally long."""
+        if self.is_scored_kind is None:
+            return order
+        wanted = int(self.is_scored_kind[self.rows].sum())
+        if not wanted:
+            raise InputError(
+                "no event of the --target-event's type follows a click in the fitted period"
+            )
+        weight = np.where(self.is_scored_kind[order], 1, self.model.config.other_events).cumsum()
+        count = round(wanted + self.model.config.other_events * (len(self.rows) - wanted))
+        return order[np.searchsorted(weight, (np.arange(count) + 0.5) * weight[-1] / count)]
+
     def train_epoch(self, seed: list[int], epoch: int) -> float:
         """All randomness follows from the seed and the epoch, so a checkpoint needs none of it."""
         config, rank, workers = self.model.config, self.placement.rank, self.placement.workers
         rng = np.random.default_rng([*seed, epoch])
         order = rng.permutation(self.by_age[drawn_places(len(self.rows), config.recency, rng)])
+        order = self.thinned(order)
         for head in self.heads:
             head.generator.manual_seed(int(rng.integers(2**62)))
         torch.manual_seed(int(rng.integers(2**62)) + rank)
@@ -179,7 +199,7 @@ class Trainer:
             examples += len(cases)
         for index, learner in enumerate(self.learners):
             loss += learner.train_epoch([self.seed, index], self.epoch)
-            examples += len(learner.rows)
+            examples += len(learner.thinned(learner.rows))
         self.epoch += 1
         if not np.isfinite(loss):
             raise RunError(f"the loss became {loss} in epoch {self.epoch}")

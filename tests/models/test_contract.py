@@ -21,7 +21,7 @@ class TestEveryModel(ModelContract):
     )
     def _each_model(self, request):
         self.model = request.param
-        self.learns_transitions = request.param not in ("pop", "spop")
+        self.learns_transitions = request.param not in ("pop", "spop", "content")
 
     @pytest.mark.slow
     def test_it_trains_soundly_on_a_sparse_shop(self):

@@ -1,5 +1,6 @@
 """A sweep ends with exactly the trials asked for, whatever happens to it on the way."""
 
+import gzip
 import json
 import os
 import signal
@@ -25,6 +26,10 @@ from devtools.processes import (
     trials_in,
     wait_for,
 )
+from raysbr.data.options import DataOptions
+from raysbr.data.prepare import prepare
+from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
 from raysbr.tracking.store import QUIET_AND_PRIVATE, Store
@@ -150,7 +155,7 @@ def test_a_sweep_in_s3_is_stopped_and_resumed(tmp_path, gate, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with background(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
         wait_for(lambda: answers(endpoint))
-        boto3.client("s3").create_bucket(Bucket="bucket")
+        (client := boto3.client("s3")).create_bucket(Bucket="bucket")
         with background(*sweep_command(out, gate, 3)) as driver:
             wait_until_held(gate, out)
             run(*RAYSBR, "stop", "s", "--out", out)
@@ -161,3 +166,14 @@ def test_a_sweep_in_s3_is_stopped_and_resumed(tmp_path, gate, monkeypatch):
         assert_whole(out, "s", 3)
         served = run_json(*RAYSBR, "recommend", "s", "1", "--out", out, "--trust-code")
         assert len(served["items"]) == 20
+
+        log = simulate(Shop(sessions=40))
+        for day, part in enumerate((log[:200], log[200:])):
+            client.put_object(
+                Bucket="bucket",
+                Key=f"log/day-{day}.csv.gz",
+                Body=gzip.compress(part.to_csv(index=False).encode()),
+            )
+        expected = prepare(DataOptions(), frames=[log]).fingerprint
+        for uri in ("s3://bucket/log", "s3://bucket/log/day-*.gz"):
+            assert run_json(*RAYSBR, "inspect", "--data", uri)["fingerprint"] == expected

@@ -13,6 +13,7 @@ from tests.helpers import TINY, shop_fold, trainer_for
 pytestmark = pytest.mark.slow
 
 SAMPLED = {"loss": "sampled", "negatives": 12, "weight_decay": 0.01}
+RICH_SHOP = {"items_table": True, "event_types": True}
 OFF = {"contrastive": False, "adversarial": False, "attention": False}
 CASES = {
     "srgnn": ("srgnn", 1, {"repeat_bonus": True}),
@@ -26,6 +27,8 @@ CASES = {
     "dcmi-am": ("dcmi", 2, OFF | {"adversarial": True}),
     "dcmi-cmi": ("dcmi", 2, {"direction": "first"}),
     "dcmi-cmi-pcm": ("dcmi", 2, OFF | {"direction": "second", "attention": True}),
+    "srgtm-rich": ("srgtm", 1, SAMPLED),
+    "fpmc-rich": ("fpmc", 1, {}),
     "csrm": ("csrm", 1, {"state_dropout": 0, "neighbors": 8, "memory_size": 40}),
     "fpmc": ("fpmc", 1, SAMPLED),
     "sriem": ("sriem", 1, {"blend": 0.2}),
@@ -40,7 +43,7 @@ BATCH_SIZES = (33, 1, 24, 3)  # odd sizes, and one that leaves a worker with not
 
 def observe(case, placement):
     name, domains, settings = CASES[case]
-    fold = shop_fold(**TINY, domains=domains)
+    fold = shop_fold(**TINY, domains=domains, **RICH_SHOP if case.endswith("rich") else {})
     trainer = trainer_for(name, fold, 0, placement, dropout=0, precision="fp32", **settings)
     seen = {"metrics": evaluate(trainer.model, fold, placement).metrics, "gradients": []}
     for learner in trainer.learners:
@@ -56,7 +59,9 @@ def observe(case, placement):
                     gradients[key] = torch.zeros_like(table.weight).index_add(
                         0, *table.row_gradients
                     )
-            seen["gradients"].append({key: each.clone() for key, each in gradients.items()})
+            seen["gradients"].append(
+                {key: each.clone() for key, each in gradients.items() if each is not None}
+            )
             learner.optimizer.step(0)  # Adam would blow rounding noise up to whole steps
             learner.model.after_step()
     return seen | {"state": trainer.tensors()}

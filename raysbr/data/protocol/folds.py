@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raysbr.data.dataset import FoldSpec, Log
+from raysbr.data.features import Features, FeatureSource
 from raysbr.data.protocol.events import number_runs, opens_run
 
 UNKNOWN = -1  # and below: each item outside the vocabulary has a negative code of its own
@@ -21,7 +22,13 @@ class Catalogue:
 
     domain: str
     ids: list[str]
-    counts: NDArray[np.int64]
+    counts: NDArray[np.int64]  # 0 for an item that only the item table has
+    kinds: tuple[str, ...] = ()  # the types of event
+    source: FeatureSource | Features | None = None
+
+    @property
+    def features(self) -> Features | None:
+        return self.source.features if isinstance(self.source, FeatureSource) else self.source
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -36,6 +43,7 @@ class Stream:
     start: NDArray[np.int32]
     end: NDArray[np.int32]
     bounds: NDArray[np.int32]  # sequence `g` has the events `item[bounds[g]:bounds[g + 1]]`
+    kind: NDArray[np.int8] | None = None  # an index into the catalogue's `kinds`, or -1
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class Cases:
     group: NDArray[np.int32]  # the session or user
     repeat: NDArray[np.bool_]  # the target was clicked earlier in the sequence
     with_unknown: tuple[Stream, ...] = ()  # as `streams`, with unknown items, if there are any
+    is_scored_kind: NDArray[np.bool_] | None = None  # of the target, under --target-event
 
     def __len__(self) -> int:
         return len(self.target)
@@ -72,7 +81,8 @@ class Cases:
             for each in (self.streams, self.with_unknown)
         )
         per_case = self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
-        return Cases(streams, *per_case, with_unknown)
+        is_scored_kind = None if self.is_scored_kind is None else self.is_scored_kind[rows]
+        return Cases(streams, *per_case, with_unknown, is_scored_kind)
 
     def alone(self, domain: int) -> "Cases":
         """One domain's cases, as if there were no other."""
@@ -121,9 +131,21 @@ def make_fold(log: Log, spec: FoldSpec) -> Fold:
         counts = np.bincount(fitted, minlength=len(log.item_ids))
         codes = np.flatnonzero(counts >= spec.rules.min_item_count)
         ids = log.item_ids.take(codes).to_numpy(zero_copy_only=False)
+        clicks, facts = counts[codes], log.items[domain] if log.items else None
+        if facts:
+            known = facts.known_at(
+                None if log.time is None else int(log.time[in_fit].max(initial=0))
+            )
+            listed = facts.ids.take(known)
+            listed = listed.filter(pc.invert(pc.is_in(listed, log.item_ids.take(codes))))
+            code = pc.index_in(listed, log.item_ids).fill_null(UNKNOWN).to_numpy()
+            ids = np.r_[ids, listed.to_numpy(zero_copy_only=False)]
+            clicks = np.r_[clicks, np.where(code >= 0, counts[code], 0)]
         # Tied scores rank in vocabulary order, so that order must know nothing about the items.
         order = np.argsort(pd.util.hash_array(ids, categorize=False), kind="stable")
-        catalogues.append(Catalogue(name, ids[order].tolist(), counts[codes[order]]))
+        names = ids[order].tolist()
+        source = FeatureSource(facts, known, names) if facts else None
+        catalogues.append(Catalogue(name, names, clicks[order], log.kinds, source))
     return fold_with_vocabulary(log, catalogues, spec)
 
 
@@ -143,10 +165,14 @@ def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSp
     )
     if not rules.score_unknown:
         visible &= is_known
+    # A saved model has its own numbers for the types.
+    own = [catalogues[0].kinds.index(k) if k in catalogues[0].kinds else -1 for k in log.kinds]
+    kind = None if log.kind is None else np.array([*own, -1], np.int8)[log.kind]
+    scored = _cases(log, known, kind, visible, in_scored, rules.min_prefix)
     return Fold(
         catalogues=tuple(catalogues),
-        fitted=_cases(log, known, in_fit & is_known, in_fit, rules.min_prefix),
-        scored=_cases(log, known, visible, in_scored, rules.min_prefix),
+        fitted=_cases(log, known, kind, in_fit & is_known, in_fit, rules.min_prefix),
+        scored=scored if scored.is_scored_kind is None else scored.take(scored.is_scored_kind),
         unknown_share=float((in_scored & ~is_known).sum() / max(in_scored.sum(), 1)),
     )
 
@@ -154,6 +180,7 @@ def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSp
 def _cases(
     log: Log,
     known: NDArray[np.int32],
+    kind: NDArray[np.int8] | None,
     visible: NDArray[np.bool_],
     may_be_target: NDArray[np.bool_],
     min_prefix: int,
@@ -187,13 +214,24 @@ def _cases(
         stream_time = None if time is None else time[member]
         start, end = earlier[sequence_start[targets]], earlier[cut]
         bounds = np.append(earlier[opens_sequence], member.sum(dtype=np.int32))
-        return Stream(item[member], stream_time, start, end, bounds)
+        return Stream(
+            item[member],
+            stream_time,
+            start,
+            end,
+            bounds,
+            None if kind is None else kind[visible][member],
+        )
 
     is_known, domains = item >= 0, range(len(log.domains))
     streams = tuple(stream(index, is_known) for index in domains)
     whole = () if is_known.all() else tuple(stream(i, np.ones_like(is_known)) for i in domains)
     repeat = _seen_before(group, log.item[visible], domain)
-    return Cases(streams, domain[targets], item[targets], group[targets], repeat[targets], whole)
+    is_scored_kind = None
+    if log.target_kind and log.kind is not None:
+        is_scored_kind = log.kind[visible][targets] == log.kinds.index(log.target_kind)
+    per_case = domain[targets], item[targets], group[targets], repeat[targets]
+    return Cases(streams, *per_case, whole, is_scored_kind)
 
 
 def _run_start(opens: NDArray[np.bool_]) -> NDArray[np.int32]:

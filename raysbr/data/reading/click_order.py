@@ -157,9 +157,9 @@ class ClickOrder:
             is_timed = TIME_WORD.search(name) or self._as_times(role)
             if may_ask and is_timed and rises.sum() >= NEARLY_ALL * len(rises):
                 raise InputError(
-                    f"{self.columns.source}: times in {self.columns.names['time']!r} are equal within "
-                    f"sessions, and {name!r} would order those events differently from the rows. "
-                    f"Say --time-column {name!r}, or --order-column none to keep the rows' order."
+                    f"{self.columns.source}: times in {self.columns.names['time']!r} are equal "
+                    f"within sessions, and {name!r} would order them differently from the "
+                    f"rows. Say --time-column {name!r}, or --order-column none to ignore it."
                 )
         return None
 

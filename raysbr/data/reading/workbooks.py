@@ -6,8 +6,6 @@ import re
 import zipfile
 from dataclasses import replace
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from raysbr.data.reading.files import MAX_EXPANSION, File, open_bytes
 from raysbr.errors import InputError
 
@@ -17,6 +15,8 @@ EXACT_BELOW = 1e15  # A spreadsheet keeps 15 digits of a number.
 
 
 def sheets_of(file: File) -> list[File]:
+    from python_calamine import CalamineError, CalamineWorkbook  # A served model does without it.
+
     with open_bytes(file) as content:
         stored = io.BytesIO(content.read())
         if zipfile.is_zipfile(stored):

@@ -55,7 +55,7 @@ class Cdhrm(CrossDomainEncoder):
     def encode(self, batch: Batch) -> list[Tensor]:
         merged = Merged.of(batch.sides)
         inputs = [
-            maps(head.embed(side.item))
+            maps(head.embed_clicks(side))
             for maps, head, side in zip(self.from_input, self.heads, batch.sides, strict=True)
         ]
         sessions, users = self._recur(merged.join(inputs), merged)

@@ -68,7 +68,7 @@ class Tower(nn.Module):
 
     def forward(self, clicks: Clicks, user: Tensor, head: Head) -> tuple[Tensor, Tensor]:
         """Each click's state, and each row's vector."""
-        nodes = head.embed(clicks.graph.item)
+        nodes = head.embed_nodes(clicks)
         items = nodes.index_select(0, clicks.graph.node)
         views = [
             self.session_gnn(nodes, clicks.graph),
@@ -105,6 +105,7 @@ class DatMdi(CrossDomainEncoder):
     """Session graph, global graph and GRU in each domain, with slot attention between the two."""
 
     Config = DatMdiConfig
+    counts_items = True
 
     def __init__(
         self, config: DatMdiConfig, catalogues: Sequence[Catalogue], has_time: bool

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -30,6 +30,8 @@ SCORED_AT_ONCE = 512
 
 
 class DcmiConfig(GnnConfig):
+    fewest_epochs: ClassVar[int] = 8  # Each domain's half learns from half of the cases.
+
     contrastive: bool = Field(default=True, description="the channel of common features")
     adversarial: bool = Field(default=True, description="the channel of specific features")
     attention: bool = Field(default=True, description="the channel of enhanced features")
@@ -104,7 +106,7 @@ class Tower(nn.Module):
             self.fusion = Fusion(config.fusion, 2 * dim, channels, config.unit_fusion)
 
     def encode(self, clicks: Clicks) -> Encoded:
-        states = self.gnn(self.head.embed(clicks.graph.item), clicks.graph)
+        states = self.gnn(self.head.embed_nodes(clicks), clicks.graph)
         if self.readout is None:
             return Encoded(clicks, states, states.new_empty(clicks.rows, 0))
         return Encoded(clicks, states, self.readout(states, clicks))

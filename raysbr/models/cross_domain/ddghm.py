@@ -91,7 +91,7 @@ class Ddghm(CrossDomainEncoder):
     def _encode_views(self, batch: Batch, masked: bool) -> list[Tensor]:
         merged = Merged.of(batch.sides)
         items = [
-            self._views(head.embed(side.item), masked)
+            self._views(head.embed_clicks(side), masked)
             for head, side in zip(self.heads, batch.sides, strict=True)
         ]
         arrived, final = self.global_graph(merged.join(items), merged.clicks)

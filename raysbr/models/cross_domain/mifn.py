@@ -82,6 +82,7 @@ class Mifn(CrossDomainEncoder):
     """GRUs joined by a transfer unit, and a switch between their decoder and one over a graph."""
 
     Config = MifnConfig
+    counts_items = True
     config: MifnConfig
     merges_domains = True
 
@@ -120,7 +121,7 @@ class Mifn(CrossDomainEncoder):
     def encode(self, batch: Batch) -> list[Tensor]:
         merged = Merged.of(batch.sides)
         states = [
-            gru(head.embed(side.item), side)
+            gru(head.embed_clicks(side), side)
             for gru, head, side in zip(self.grus, self.heads, batch.sides, strict=True)
         ]
         places, vectors = merged.part(merged.clicks.position), []

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from raysbr.data.batches import Batch, Clicks
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.event_kinds import EventKinds
 from raysbr.models.layers.factored_scores import FactoredScores
 from raysbr.models.layers.fused.softmax import LogPartition
 from raysbr.models.layers.input_skip import InputSkip
+from raysbr.models.layers.item_content import ItemContent
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.kernels import MASKED, chosen_products, dropout, log_sum_by_row, unit
 from raysbr.models.layers.probe import Probe
@@ -20,6 +22,7 @@ from raysbr.models.layers.products import linear
 from raysbr.models.layers.repeats import RepeatBonus
 from raysbr.models.layers.speed import is_fused
 
+ITEMS_AT_ONCE = 65_536
 SAMPLING_POWER = 0.5  # negatives are drawn in proportion to clicks raised to this power
 
 
@@ -58,14 +61,23 @@ class Head(nn.Module):
     def __init__(self, config: NeuralConfig, catalogue: Catalogue, scores: bool = True) -> None:
         super().__init__()
         self.config = config
-        self.sampled = config.loss == "sampled" and config.negatives < len(catalogue)
+        # An item without a click is no negative: it had no chance to be a target.
+        clicked = np.flatnonzero(catalogue.counts)
+        self.sampled = config.loss == "sampled" and config.negatives < len(clicked)
+        self.clicked = torch.from_numpy(clicked) if len(clicked) < len(catalogue) else None
         self.items = ItemTable(len(catalogue), config.dim, by_rows=self.sampled)
         self.bonus = RepeatBonus(config, catalogue) if config.repeat_bonus and scores else None
         self.skip = InputSkip(config) if config.input_skip and scores else None
+        self.content = None if catalogue.source is None else ItemContent(config, catalogue)
+        self.kinds = (
+            EventKinds(config, len(catalogue.kinds), scores)
+            if catalogue.kinds and config.event_types
+            else None
+        )
         self.probe = Probe("session")
         popularity = catalogue.counts.astype(np.float64) ** SAMPLING_POWER
         self.probability = popularity / popularity.sum()
-        self.cumulative = self.probability.cumsum()
+        self.cumulative = self.probability.cumsum()[: clicked.max(initial=0) + 1]
         # Apart from dropout's random stream, so that every worker draws the same negatives.
         self.generator = torch.Generator()
 
@@ -73,11 +85,26 @@ class Head(nn.Module):
         """Input embeddings: of unit length under cosine scoring, then dropout."""
         return dropout(self.look_up(items), self.config.dropout, self.training)
 
+    def embed_clicks(self, clicks: Clicks) -> Tensor:
+        """As `embed`, for each click of the inputs, and with its type of event."""
+        vectors = self.embed(clicks.item)
+        return vectors if self.kinds is None else vectors + self.kinds.of_clicks(clicks)
+
+    def embed_nodes(self, clicks: Clicks) -> Tensor:
+        """As `embed`, for each node of the inputs' graphs, and with its clicks' types of event."""
+        vectors = self.embed(clicks.graph.item)
+        return vectors if self.kinds is None else vectors + self.kinds.of_nodes(clicks)
+
     def look_up(self, items: Tensor) -> Tensor:
         """Embeddings without dropout, for items in any shape."""
         if items.dim() != 1:
             return self.look_up(items.flatten()).unflatten(0, items.shape)
-        return self.items(items, self.config.scoring == "cosine")
+        if self.content is None:
+            return self.items(items, self.config.scoring == "cosine")
+        return self._scaled(self.content(self.items(items), items))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return unit(vectors) if self.config.scoring == "cosine" else vectors
 
     def _session(self, encoded: Tensor, own_items: Tensor, clicks: Clicks) -> Tensor:
         """The vector that scores the items, from the encoder's and those of `clicks.distinct`."""
@@ -91,17 +118,23 @@ class Head(nn.Module):
         owner = clicks.distinct.owner[:, None]
         logits = chosen_products(queries, owner, own_items).flatten()
         if self.config.scoring == "cosine":
-            return logits, bonus(logits / self.config.scale, clicks)
-        return logits, bonus(
-            chosen_products(unit(queries), owner, unit(own_items)).flatten(), clicks
-        )
+            cosine = logits / self.config.scale
+        else:
+            cosine = chosen_products(unit(queries), owner, unit(own_items)).flatten()
+        if self.kinds is None:
+            return logits, bonus(cosine, clicks)
+        return logits, bonus(cosine, clicks) + self.kinds.bonus(clicks)
 
     def query(self, vectors: Tensor) -> Tensor:
         """What is multiplied with item vectors to give logits."""
         return unit(vectors, self.config.scale) if self.config.scoring == "cosine" else vectors
 
     def all_items(self) -> Tensor:
-        return unit(self.items.weight) if self.config.scoring == "cosine" else self.items.weight
+        if self.content is None:
+            return self._scaled(self.items.weight)
+        every = torch.arange(len(self.items), device=self.items.weight.device)
+        parts = zip(self.items.weight.split(ITEMS_AT_ONCE), every.split(ITEMS_AT_ONCE), strict=True)
+        return torch.cat([self._scaled(self.content(*part)) for part in parts])
 
     def scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> Tensor:
         return self.factored_scores(vectors, clicks, all_items).whole()
@@ -117,11 +150,14 @@ class Head(nn.Module):
 
     def candidates(self) -> Candidates:
         if not self.sampled:
-            return Candidates(self.all_items())
+            if self.clicked is None:
+                return Candidates(self.all_items())
+            self.clicked = self.clicked.to(self.items.weight.device)
+            return Candidates(self.look_up(self.clicked), self.clicked)
         count = self.config.negatives
         # Evenly spaced points from one random offset: the draws come sorted, with little variance.
         offset = float(torch.rand((), generator=self.generator, dtype=torch.float64))
-        items = np.searchsorted(self.cumulative[:-1], (np.arange(count) + offset) / count)
+        items = np.searchsorted(self.cumulative[:-1], (np.arange(count) + offset) / count, "right")
         is_first = np.r_[True, items[1:] != items[:-1]]
         stands_for = is_first / np.minimum(self.probability[items] * count, 1)
         table = self.items.weight

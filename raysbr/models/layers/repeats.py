@@ -29,8 +29,10 @@ class RepeatBonus(nn.Module):
     def __init__(self, config: NeuralConfig, catalogue: Catalogue) -> None:
         super().__init__()
         clicks = torch.tensor(catalogue.counts, dtype=torch.float32)
-        typical = (clicks * clicks.log()).sum() / clicks.sum()
-        self.register_buffer("popularity", (clicks.log() - typical) / 2, persistent=False)
+        typical = clicks.xlogy(clicks).sum() / clicks.sum()
+        self.register_buffer(
+            "popularity", (clicks.clamp(min=1).log() - typical) / 2, persistent=False
+        )
         starts = torch.arange(INPUT_FACTS) * config.max_length
         self.register_buffer("table_start", starts, persistent=False)
         self.from_numbers = nn.Linear(2, HIDDEN)

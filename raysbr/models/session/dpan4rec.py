@@ -37,7 +37,7 @@ class Dpan4Rec(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        items = self.head.embed(clicks.item)
+        items = self.head.embed_clicks(clicks)
         branches = [
             self._filtered_sum(self.sequential, self.gru(items, clicks), clicks),
             self._filtered_sum(self.collective, items, clicks),

@@ -30,5 +30,5 @@ class Gru4Rec(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        last = clicks.last(self.gru(self.head.embed(clicks.item), clicks))
+        last = clicks.last(self.gru(self.head.embed_clicks(clicks), clicks))
         return dropout(last, self.config.state_dropout, self.training)

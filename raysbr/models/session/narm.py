@@ -32,5 +32,5 @@ class Narm(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        joined = self.readout(self.gru(self.head.embed(clicks.item), clicks), clicks)
+        joined = self.readout(self.gru(self.head.embed_clicks(clicks), clicks), clicks)
         return self.project(dropout(joined, self.config.state_dropout, self.training))

@@ -29,7 +29,7 @@ class SrGnn(EncoderModel):
         self.project = Linear(2 * config.dim, config.dim)
 
     def states(self, clicks: Clicks) -> Tensor:
-        return self.gnn(self.head.embed(clicks.graph.item), clicks.graph)
+        return self.gnn(self.head.embed_nodes(clicks), clicks.graph)
 
     def encode(self, batch: Batch) -> Tensor:
         return self.project(self.readout(self.states(batch.clicks), batch.clicks))

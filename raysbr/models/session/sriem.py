@@ -25,7 +25,7 @@ class SrIem(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        items = self.head.embed(clicks.item)
+        items = self.head.embed_clicks(clicks)
         queries, keys = (clicks.pad(each(items)) for each in (self.query, self.key))
         affinity = (clicks.unpad(queries @ keys.mT) / self.config.dim**0.5).sigmoid()
         column, length = torch.arange(keys.shape[1]).to(clicks.item), clicks.spread(clicks.length)

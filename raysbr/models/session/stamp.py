@@ -26,7 +26,7 @@ class Stamp(EncoderModel):
 
     def encode(self, batch: Batch) -> Tensor:
         clicks = batch.clicks
-        items = self.head.embed(clicks.item)
+        items = self.head.embed_clicks(clicks)
         last, mean = clicks.last(items), clicks.mean(items)
         weight = self.attention.weights(items, torch.cat([last, mean], dim=1), clicks)
         interest = clicks.sum(weight[:, None] * items)

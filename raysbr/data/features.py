@@ -1,0 +1,176 @@
+"""Turns the columns of an item table into numbers, as fitted on the items that a fold may see."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from raysbr.data.item_facts import ItemFacts, Kind
+from raysbr.errors import InputError
+
+WIDTHS = {"text": 256, "category": 64, "list": 64}  # at most
+MOST_TERMS, MOST_FITTED, KNOTS = 30_000, 100_000, 8
+ROWS_AT_ONCE = 50_000
+Matrix = NDArray[np.float16]
+_TERMS_OF: dict[str, Callable[[Any], list[str]]] = {
+    "text": lambda text: re.findall(r"[^\W_]{2,}", text.casefold()),
+    "category": lambda label: [label.casefold()],
+    "list": lambda labels: [each.casefold() for each in labels if each],
+}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """One column's values as vectors of mean 0 and mean square length 1.
+
+    A missing value is that mean, so that having a value is no feature.
+    """
+
+    kind: Kind
+    terms: list[str]
+    arrays: dict[str, NDArray[Any]]
+
+    @classmethod
+    def fit(cls, kind: Kind, values: pa.ChunkedArray) -> "Encoder":
+        values = values.drop_null()
+        values = values.take(np.arange(0, len(values), len(values) // MOST_FITTED + 1))
+        encoder = cls(kind, [], {})
+        if kind in WIDTHS:
+            encoder = cls._of_terms(kind, values.to_pylist())
+        elif kind == "number" and len(values):
+            encoder.arrays["knots"] = np.unique(
+                np.quantile(values.to_numpy(), np.linspace(0, 1, KNOTS))
+            )
+        raw = encoder._raw(values) if len(values) else np.zeros((1, 0), np.float32)
+        raw = raw[raw.any(1)] if raw.any() else raw
+        encoder.arrays["mean"] = mean = raw.mean(0)
+        encoder.arrays["spread"] = np.sqrt(np.square(raw - mean).sum(1).mean(keepdims=True)).clip(
+            1e-3
+        )
+        return encoder
+
+    @classmethod
+    def _of_terms(cls, kind: Kind, cells: list[Any]) -> "Encoder":
+        """TF-IDF, then an SVD. A term that only one item has links it to no other."""
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.utils.extmath import randomized_svd
+
+        weigher = TfidfVectorizer(
+            analyzer=_TERMS_OF[kind], min_df=2, max_features=MOST_TERMS, binary=True
+        )
+        try:
+            weighted = weigher.fit_transform(cells)
+        except ValueError:  # No term recurs.
+            return cls(kind, [], {"directions": np.zeros((0, 0), np.float16)})
+        directions = (
+            np.eye(weighted.shape[1])
+            if weighted.shape[1] <= WIDTHS[kind]
+            else randomized_svd(weighted, WIDTHS[kind], n_iter=3, random_state=0)[2].T
+        )
+        arrays = {
+            "directions": np.ascontiguousarray(directions * weigher.idf_[:, None], np.float16)
+        }
+        return cls(kind, weigher.get_feature_names_out().tolist(), arrays)
+
+    @property
+    def width(self) -> int:
+        return len(self.arrays["mean"])
+
+    def encode(self, values: pa.ChunkedArray) -> Matrix:
+        result = np.zeros((len(values), self.width), np.float16)
+        filled = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
+        for first in range(0, len(filled) * bool(self.width), ROWS_AT_ONCE):
+            raw = self._raw(values.take(rows := filled[first : first + ROWS_AT_ONCE]))
+            if raw.shape[1] != self.width:
+                raise InputError(
+                    f"the vectors have {raw.shape[1]} numbers, and the model's have {self.width}"
+                )
+            result[rows] = (
+                (raw - self.arrays["mean"]) / self.arrays["spread"] * raw.any(1, keepdims=True)
+            )
+        return result
+
+    def _raw(self, values: pa.ChunkedArray) -> NDArray[np.float32]:
+        """Zeros for a value that says nothing."""
+        if self.kind == "number":  # Its weights on the two nearest quantiles.
+            knots = self.arrays["knots"]
+            parts = [np.interp(values.to_numpy(), knots, each) for each in np.eye(len(knots))]
+            return np.stack(parts, axis=1).astype(np.float32)
+        if self.kind == "vector":
+            vectors = pc.list_flatten(values).to_numpy().reshape(len(values), -1)
+            vectors = np.where(np.isfinite(vectors).all(1, keepdims=True), vectors, 0)
+        elif self.terms:
+            from sklearn.feature_extraction.text import CountVectorizer
+
+            counter = CountVectorizer(
+                analyzer=_TERMS_OF[self.kind], vocabulary=self.terms, binary=True, dtype=np.float32
+            )
+            vectors = counter.transform(values.to_pylist()) @ self.arrays["directions"].astype(
+                np.float32
+            )
+        else:
+            vectors = np.zeros((len(values), 0), np.float32)
+        return np.asarray(
+            vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), np.float32
+        )
+
+
+@dataclass(frozen=True)
+class Features:
+    """A row for each item of a catalogue, with the columns' vectors side by side."""
+
+    encoders: dict[str, Encoder]
+    matrix: Matrix
+    titles: list[str | None] | None  # of the first column of text
+
+    @classmethod
+    def encoded(
+        cls, encoders: dict[str, Encoder], facts: ItemFacts, rows: NDArray[np.intp]
+    ) -> "Features":
+        parts = [each.encode(facts.column(name).take(rows)) for name, each in encoders.items()]
+        texts = [name for name, each in encoders.items() if each.kind == "text"]
+        texts.sort(key=lambda name: not re.search("title|name", name, re.I))
+        titles = facts.column(texts[0]).take(rows).to_pylist() if texts else None
+        return cls(encoders, np.hstack(parts), titles)
+
+    def take(self, rows: NDArray[np.integer]) -> "Features":
+        """A row of -1 has no value in any column."""
+        matrix = np.vstack([self.matrix, np.zeros((1, self.matrix.shape[1]), np.float16)])[rows]
+        titles = self.titles and [self.titles[row] if row >= 0 else None for row in rows.tolist()]
+        return Features(self.encoders, matrix, titles)
+
+    def columns(self, left_out: list[str]) -> Matrix:
+        kept = np.repeat(
+            [name not in left_out for name in self.encoders],
+            [each.width for each in self.encoders.values()],
+        )
+        return self.matrix if kept.all() else self.matrix[:, kept]
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """Encodes at the first use, since most folds are built only to count their cases."""
+
+    facts: ItemFacts
+    known: NDArray[np.intp]  # the rows that the fold may see
+    ids: list[str]  # of its catalogue
+
+    @cached_property
+    def features(self) -> Features:
+        facts, known = self.facts, self.known
+        if (
+            len(known) not in facts.encodings
+        ):  # Rows only ever become known, so their number names them.
+            encoders = {
+                name: Encoder.fit(kind, facts.column(name).take(known))
+                for name, kind in facts.kinds.items()
+            }
+            facts.encodings[len(known)] = Features.encoded(encoders, facts, known)
+        place = pc.index_in(pa.array(self.ids, pa.string()), facts.ids.take(known)).fill_null(-1)
+        return facts.encodings[len(known)].take(place.to_numpy())

@@ -1,0 +1,51 @@
+"""What a shop's table says of one domain's items."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+Kind = Literal["text", "category", "list", "number", "vector"]
+ID, AVAILABLE = "id", "available"
+COLUMN = "column:"  # before a user's own name for a column, so that none is taken for the above
+
+
+@dataclass(frozen=True)
+class ItemFacts:
+    """One row for each item, in the order of the ids. A missing value is null."""
+
+    table: pa.Table
+    kinds: dict[str, Kind]
+    encodings: dict[Any, Any] = field(default_factory=dict, compare=False)  # a cache for folds
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.table[ID].combine_chunks()
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.table[COLUMN + name]
+
+    def known_at(self, moment: int | None) -> "np.ndarray[Any, np.dtype[np.intp]]":
+        """The rows of the items that were available then."""
+        if AVAILABLE not in self.table.column_names or moment is None:
+            return np.arange(len(self.table))
+        return np.flatnonzero(self.table[AVAILABLE].fill_null(moment).to_numpy() <= moment)
+
+    def to_bytes(self) -> bytes:
+        with pa.ipc.new_stream(stored := pa.BufferOutputStream(), self.table.schema) as stream:
+            stream.write_table(self.table)
+        return bytes(stored.getvalue().to_pybytes())
+
+    @classmethod
+    def from_bytes(cls, stored: bytes, kinds: dict[str, Kind]) -> "ItemFacts":
+        return cls(pa.ipc.open_stream(stored).read_all(), kinds)
+
+    def digest(self) -> bytes:
+        """Of the values, and not of how Arrow lays them out."""
+        digest = hashlib.sha256(repr(self.kinds).encode())
+        for column in self.table.columns:
+            for first in range(0, len(column), 10_000):
+                digest.update(repr(column[first : first + 10_000].to_pylist()).encode())
+        return digest.digest()
