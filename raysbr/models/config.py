@@ -92,7 +92,7 @@ class NeuralConfig(ModelConfig):
         default=0.0, ge=0, lt=1, description="share spread over all items"
     )
     precision: Literal["auto", "fp32", "bf16"] = Field(
-        default="auto", description="of the catalogue products in training"
+        default="auto", description="of the larger matrix products in training"
     )
     epochs: int = Field(
         default=0, ge=0, le=10_000, description="the most that a trial trains; 0 follows the data"

@@ -73,7 +73,7 @@ def test_space_writes_a_copy_and_overwrites_nothing(cli, tmp_path):
 
 def test_models_lists_every_default(cli):
     listed = json.loads(cli("models", "--json")[1])
-    assert (len(listed), list(listed)[:2]) == (20, ["dcmi", "srgtm"])
+    assert (len(listed), list(listed)[:2]) == (21, ["dcmi", "srgtm"])
     for name, kind in registry.MODELS.items():
         assert listed[name]["defaults"].keys() == kind.Config.model_fields.keys()
     assert [listed[name]["defaults"]["dim"] for name in ("dcmi", "srgtm")] == [64, 96]

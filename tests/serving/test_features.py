@@ -114,7 +114,7 @@ def test_a_newer_log_is_scored_and_refitted_with_the_table(swept, cli):
 def test_a_verdict_finds_an_effect_only_where_it_is_planted(
     study, shop, effect, planted, tmp_path, without_ray
 ):
-    shop = PLAIN | shop | {"sessions": 800, effect: 0.8 * planted}
+    shop = PLAIN | shop | {"sessions": 1200, effect: 0.8 * planted}
     settings = {"dim": 32, "batch_size": 64, "memory": False}
     result = raysbr.run_ablation(
         "srgtm",
@@ -122,7 +122,7 @@ def test_a_verdict_finds_an_effect_only_where_it_is_planted(
         seeds=3,
         epochs=6,
         settings=settings,
-        data_options={"shop": shop},
+        data_options={"shop": shop, "test_share": 0.5},
         out=tmp_path,
     )
     [row] = result.result["rows"]

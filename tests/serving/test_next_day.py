@@ -37,6 +37,11 @@ def sweep(model, data, out, name="s", **options):
     return raysbr.run_sweep(model, data, trials=1, out=out, name=name, **options)
 
 
+def whole_log(options, *frames):
+    events, draft = read_events(options, *frames)
+    return to_log(events, options, draft)
+
+
 @settings(max_examples=14, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     seed=st.integers(0, 999),
@@ -57,7 +62,7 @@ def test_a_sweeps_test_is_what_evaluate_scores(
         raysbr.evaluate_model(tested, log)["test"] | apart == result.result["best"]["test"] | apart
     )
     reading = DataOptions().over(tested.reading)
-    whole = to_log(read_events(reading, [log])[0])
+    whole = whole_log(reading, [log])
     ranks = score_newer(tested, whole, whole.time > tested.saved.fitted_until, reading).rank
     stored = result.experiment.cases(result.experiment.tested_refits(model[0])[0])["rank"]
     assert ranks.tolist() == stored.tolist()

@@ -9,7 +9,6 @@ from raysbr.models.layers.fused.cross_attention import LARGEST_EXPONENT, LEAK, A
 from raysbr.models.layers.head import Candidates, Head
 from raysbr.models.layers.kernels import (
     chosen_products,
-    mask_equal,
     top_indices,
     unit,
     weighted_sum,
@@ -57,10 +56,11 @@ class Shortlist:
         self.session, self.decode, self.head = session, decode, head
         self.query, self.table = head.query(decode(session)), candidates.vectors
         rough = rough_products(self.query, self.table)
+        keys = None
         if candidates.weight is not None:  # A second draw of an item is no candidate.
             draws = torch.where(candidates.weight > 0, 1, -1)
-            mask_equal(rough, draws.new_zeros(len(rough)), draws)
-        self.top = top_indices(rough, size)
+            keys = draws.new_zeros(rough.shape[0]), draws
+        self.top = top_indices(rough, size, keys)
         self.log_p = self.log_probabilities(self.query)
         self.mean_direction = unit(weighted_sum(self.table, self.top))
 

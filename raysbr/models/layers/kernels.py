@@ -10,20 +10,21 @@ from raysbr.models.layers.speed import is_fused
 MASKED = -1e4  # a logit whose exponential is 0; unlike -inf, it never turns into NaN
 
 
-def top_indices(scores: Tensor, count: int) -> Tensor:
-    """Columns of each row's `count` highest scores, in no particular order."""
-    if is_fused(scores) and 0 < count <= scores.shape[1]:
-        return selection.top_indices(scores, count)
+def top_indices(scores: Tensor, count: int, keys: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    """Columns of each row's `count` highest scores, in no particular order.
+
+    With the rows' and the columns' `keys`, it first applies `mask_equal`.
+    """
+    if is_fused(scores) and scores.is_contiguous() and 0 < count <= scores.shape[1]:
+        return selection.top_indices(scores, count, keys, MASKED)
+    if keys:
+        mask_equal(scores, *keys)
     return scores.topk(count, sorted=False).indices
 
 
 def mask_equal(scores: Tensor, row_keys: Tensor, column_keys: Tensor) -> None:
     """Mask, in place, the scores whose column's key is their row's, or is negative."""
-    shape = *row_keys.shape, *column_keys.shape
-    if is_fused(scores) and scores.is_contiguous() and scores.shape == shape:
-        selection.mask_keys(scores, row_keys.long(), column_keys.int(), MASKED)
-    else:
-        scores.masked_fill_((row_keys[:, None] == column_keys) | (column_keys < 0), MASKED)
+    scores.masked_fill_((row_keys[:, None] == column_keys) | (column_keys < 0), MASKED)
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:

@@ -10,12 +10,11 @@ from raysbr.models.layers.fused.neighbours import ReadNeighbours
 from raysbr.models.layers.kernels import (
     MASKED,
     chosen_products,
-    mask_equal,
     top_indices,
     unit,
     weighted_sum,
 )
-from raysbr.models.layers.products import rough_products
+from raysbr.models.layers.products import rough_products, step_dtype
 from raysbr.models.layers.speed import is_fused
 from raysbr.models.sharing import global_rows
 
@@ -56,27 +55,27 @@ class SessionMemory(nn.Module):
     def forward(self, queries: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each query's weighted sum of its nearest entries, and whether it found any."""
         directions = unit(queries)
+        keys = self.keys.to(step_dtype(directions, len(self.keys)))
         with torch.no_grad():
-            rough = rough_products(directions, self.keys)
+            rough = rough_products(directions, keys)
             # A longer prefix of the same session holds a training example's target.
             barred = batch.group if self.training else torch.full_like(batch.group, EMPTY)
-            mask_equal(rough, barred, self.group)
-            nearest = top_indices(rough, self.neighbors)
+            nearest = top_indices(rough, self.neighbors, (barred, self.group))
             readable = rough.gather(1, nearest) > MASKED / 2
         if self.training:
             self._pending = (queries.detach(), batch)
-        return self._read(directions, nearest, readable), readable.any(1)
+        return self._read(directions, keys, nearest, readable), readable.any(1)
 
-    def _read(self, directions: Tensor, nearest: Tensor, readable: Tensor) -> Tensor:
-        # At unit length both tables are equal, and one of them takes half of the cache.
-        keys, values = self.keys, self.keys if self.unit_length else self.values
+    def _read(self, directions: Tensor, keys: Tensor, nearest: Tensor, readable: Tensor) -> Tensor:
+        """`keys` are in the step's precision, and so take less of the cache."""
         if is_fused(directions):
+            values = keys if self.unit_length else self.values.to(keys.dtype)
             return ReadNeighbours.apply(
                 directions, keys, values, nearest, readable, float(self.intensity)
             )
-        logits = self.intensity * chosen_products(keys, nearest, directions)
+        logits = self.intensity * chosen_products(self.keys, nearest, directions)
         weights = torch.where(readable, logits, MASKED).softmax(1) * readable
-        return weighted_sum(values, nearest, weights)
+        return weighted_sum(self.values, nearest, weights)
 
     def commit(self) -> None:
         """Write the last batch's queries. The backward pass still needed the old entries."""

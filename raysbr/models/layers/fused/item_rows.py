@@ -14,6 +14,7 @@ from raysbr.models.layers.fused.jit import (
     Array,
     checked,
     dot,
+    fetch_ahead,
     helper,
     kernel,
 )
@@ -32,6 +33,7 @@ def _inverse_length(table: Array, row: int) -> Any:
 @kernel
 def _unit_rows(table: Array, items: Array, result: Array) -> None:
     for i in range(len(items)):
+        fetch_ahead(table, items, i)
         row = checked(items[i], table)
         factor = _inverse_length(table, row)
         for j in range(table.shape[1]):
@@ -53,6 +55,7 @@ def add_gradients(
     `slot` holds each of those rows' place, and anything for other items.
     """
     for i in range(len(items)):
+        fetch_ahead(table, items, i)
         row, along, factor = items[i], ZERO, ONE
         if slot[row] >= count or rows[slot[row]] != row:
             slot[row], rows[count] = count, row
@@ -74,6 +77,8 @@ def _adam(
     size: Any, unbias: Any, penalty: Any, kept: Any,
 ) -> None:  # fmt: skip
     for i in range(len(rows)):
+        for each in (table, mean, square):
+            fetch_ahead(each, rows, i)
         row = rows[i]
         for j in range(table.shape[1]):
             grad = grads[i, j] + penalty * table[row, j]

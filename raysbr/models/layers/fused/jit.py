@@ -20,6 +20,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "_nrt": False,  # Kernels allocate nothing, and counting references would triple their time.
 }
+_AHEAD, _CACHE_LINE = 6, 64
 _HELPERS: list[Callable[..., Any]] = []
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = Any  # what a kernel sees of a tensor
@@ -71,11 +72,17 @@ def narrow(value: Any, array: Array) -> Any:
     raise NotImplementedError
 
 
+def _touch(address: int) -> None:
+    """In a kernel: starts loading this address into the cache. It cannot fail."""
+    raise NotImplementedError
+
+
 @cache
 def _numba() -> Any:
     """Imported late, since serving and GPUs never need it."""
     import numba
-    from numba.extending import overload, register_jitable
+    from llvmlite import ir
+    from numba.extending import intrinsic, overload, register_jitable
 
     @overload(wide)
     def _wide(stored: Any) -> Any:
@@ -96,6 +103,27 @@ def _numba() -> Any:
             return value
 
         return to_bits if array.dtype == numba.uint16 else same
+
+    @intrinsic
+    def llvm_prefetch(typing_context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            pointer, number = ir.PointerType(ir.IntType(8)), ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+            function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+            for_reading_data_into_all_caches = number(0), number(3), number(1)
+            builder.call(
+                function,
+                [builder.inttoptr(arguments[0], pointer), *for_reading_data_into_all_caches],
+            )
+
+        return numba.void(numba.int64), generate
+
+    @overload(_touch)
+    def _prefetch(address: Any) -> Any:
+        def call(address: Any) -> Any:
+            llvm_prefetch(address)  # type: ignore[call-arg]
+
+        return call
 
     for each in _HELPERS:
         register_jitable(**_OPTIONS, forceinline=True)(each)
@@ -128,10 +156,19 @@ def checked(row: int, table: Array) -> int:
 
 
 @helper
+def fetch_ahead(table: Array, rows: Array, place: int) -> None:
+    """Rows that lie anywhere in a large table are otherwise waited for, one by one."""
+    if place + _AHEAD < len(rows):
+        start = np.int64(table.ctypes.data) + rows[place + _AHEAD] * table.strides[0]
+        for offset in range(0, table.strides[0], _CACHE_LINE):
+            _touch(start + offset)
+
+
+@helper
 def dot(first: Array, row: int, second: Array, other: int) -> Any:
     total = ZERO
     for j in range(first.shape[1]):
-        total += first[row, j] * second[other, j]
+        total += first[row, j] * wide(second[other, j])
     return total
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from raysbr.models.layers.fused.jit import ZERO, Array, add_row, dot, exp, kernel
+from raysbr.models.layers.fused.jit import ZERO, Array, add_row, dot, exp, fetch_ahead, kernel
 
 
 @kernel
@@ -16,6 +16,7 @@ def _read(
     for i in range(len(chosen)):
         highest, total = -intensity, ZERO
         for k in range(chosen.shape[1]):
+            fetch_ahead(keys, chosen[i], k)
             weights[i, k] = intensity * dot(queries, i, keys, chosen[i, k])
             if readable[i, k] and weights[i, k] > highest:
                 highest = weights[i, k]
@@ -36,6 +37,7 @@ def _read_backward(
     for i in range(len(chosen)):
         mean = dot(grad, i, result, i)
         for k in range(chosen.shape[1]):
+            fetch_ahead(keys, chosen[i], k)
             to_logit = weights[i, k] * (dot(grad, i, values, chosen[i, k]) - mean)
             add_row(to_queries, i, intensity * to_logit, keys, chosen[i, k])
 

@@ -1,4 +1,4 @@
-"""The highest scores of each row, and masks on scores."""
+"""The highest scores of each row, and how many lie above a given one."""
 
 import math
 from typing import Any
@@ -14,6 +14,7 @@ from raysbr.models.layers.fused.jit import (
     kernel,
     narrow,
     ordered,
+    require,
     wide,
 )
 
@@ -39,13 +40,24 @@ def _floor(keys: Array, size: Any, count: int, spare: int) -> Any:
     return low
 
 
+@helper
+def _mask(row: Array, key: Any, column_keys: Array, masked: Any) -> None:
+    for j in range(len(column_keys)):
+        row[j] = masked if (column_keys[j] == key) | (column_keys[j] < 0) else row[j]
+
+
 @kernel
-def _top(scores: Array, groups: int, result: Array, scratch: Array) -> None:
+def _top(
+    scores: Array, row_keys: Array, column_keys: Array, masked: Any, groups: int, result: Array,
+    scratch: Array,
+) -> None:  # fmt: skip
     """The highest scores lie in the groups with the highest maxima, so few are looked at twice."""
     width, count = scores.shape[1], result.shape[1]
     maxima, best, keys, columns = scratch[0], scratch[1], scratch[2], scratch[3]
     for i in range(len(scores)):
         row = scores[i]
+        if len(column_keys):  # Here, while the row is in the cache.
+            _mask(row, row_keys[i], column_keys, narrow(masked, scores))
         for j in range(groups):
             maxima[j] = LOWEST
         for first in range(0, width, groups):
@@ -76,20 +88,18 @@ def _top(scores: Array, groups: int, result: Array, scratch: Array) -> None:
                 taken += 1
 
 
-def top_indices(scores: Tensor, count: int) -> Tensor:
+def top_indices(
+    scores: Tensor, count: int, keys: tuple[Tensor, Tensor] | None, masked: float
+) -> Tensor:
+    require(
+        not keys or (*keys[0].shape, *keys[1].shape) == scores.shape,
+        "a key for each row and column",
+    )
+    given = [each.int() for each in keys] if keys else [np.empty(0, np.int32)] * 2
     width, result = scores.shape[1], torch.empty(scores.shape[0], count, dtype=torch.long)
     groups = min(-(-math.isqrt(width * count) // 64) * 64, width)  # balances the two scalar loops
-    _top(scores.detach(), groups, result, np.empty((4, width + 1), np.int32))
+    _top(scores.detach(), *given, masked, groups, result, np.empty((4, width + 1), np.int32))
     return result
-
-
-@kernel
-def mask_keys(scores: Array, row_keys: Array, column_keys: Array, masked: Any) -> None:
-    """Masks the scores whose column's key is negative, or their row's."""
-    for i in range(len(scores)):
-        key, low = np.int32(row_keys[i]), narrow(masked, scores)
-        for j in range(scores.shape[1]):
-            scores[i, j] = low if (column_keys[j] == key) | (column_keys[j] < 0) else scores[i, j]
 
 
 @kernel
