@@ -1,6 +1,7 @@
 """Turns the columns of an item table into numbers, as fitted on the items that a fold may see."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +19,25 @@ WIDTHS = {"text": 256, "category": 64, "list": 64}  # at most
 MOST_TERMS, MOST_FITTED, KNOTS = 30_000, 100_000, 8
 ROWS_AT_ONCE = 50_000
 Matrix = NDArray[np.float16]
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def _words(text: str) -> list[str]:
+    """In a script without spaces, every two characters in a row count as a word."""
+    text = _folded(text)
+    return re.findall(f"[^\\W_{_UNSPACED}]{{2,}}", text) + re.findall(
+        f"(?=([{_UNSPACED}]{{2}}))", text
+    )
+
+
 _TERMS_OF: dict[str, Callable[[Any], list[str]]] = {
-    "text": lambda text: re.findall(r"[^\W_]{2,}", text.casefold()),
-    "category": lambda label: [label.casefold()],
-    "list": lambda labels: [each.casefold() for each in labels if each],
+    "text": _words,
+    "category": lambda label: [_folded(label)],
+    "list": lambda labels: [_folded(each) for each in labels if each],
 }
 
 

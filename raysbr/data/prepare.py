@@ -131,7 +131,9 @@ def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
 
 
 def to_log(events: Events, options: DataOptions, draft: SummaryDraft) -> Log:
-    target, has_kinds = options.target_event and options.target_event.lower(), len(events.kinds) > 1
+    target = options.target_event and options.target_event.lower()
+    # One type alone tells nothing, except to a model that was trained on several.
+    has_kinds = len(events.kinds) > (0 if options.detected else 1)
     if target:
         if not events.kinds:
             raise InputError("--target-event needs a column of event types: give --event-column")

@@ -67,6 +67,7 @@ def test_every_container_and_spelling_gives_one_fingerprint(items, joined, click
     assert joined(items.to_json(orient="records", lines=True)).fingerprint == expected
     assert joined(items[::-1].assign(price="$" + prices).to_csv()).fingerprint == expected
     assert joined(items.assign(price=german).to_csv(sep=";", index=False)).fingerprint == expected
+    assert joined(items[items.columns[::-1]]).fingerprint == expected
     assert joined(pd.concat([items, items[:3]])).fingerprint == expected
     assert (
         prepare(DataOptions(), frames=[clicks], other_frames={"items": [items]}).fingerprint
@@ -83,9 +84,9 @@ def test_files_as_recbole_and_movielens_publish_them(joined):
     header = ["item_id:token", "movie_title:token_seq", "release_year:token", "class:token_seq"]
     recbole = pd.DataFrame(rows, columns=header).to_csv(sep="\t", index=False)
     assert list(joined(recbole).summary["item_tables"][0]["columns"].values()) == [
+        "list",
         "text",
         "category",
-        "list",
     ]
     movies = pd.DataFrame(
         [(n, f"{t}, The", g.replace(" ", "|")) for n, t, _, g in rows],
@@ -150,6 +151,7 @@ def test_bad_tables_name_the_cause(items, joined, monkeypatch, clicks):
         r"No id in the item table .* 'x100'": items.assign(item_id="x" + items.item_id),
         r"line 7: price 'ask us' is not a number.*price=category": odd_price,
         r"line 4: vector .* is not a vector of 3": short,
+        r"a row of totals": pd.concat([items, pd.DataFrame({"item_id": ["Total"], "price": [9]})]),
         r"column of item ids": items.rename(columns={"item_id": "thing"}),
         r"no column that describes": items[["item_id", "url"]],
         r"line 2: item_id is empty": items.assign(item_id=["", *items.item_id[1:]]),
@@ -178,3 +180,14 @@ def test_only_the_target_event_is_scored_and_all_events_are_input(clicks, load, 
     for log, cause in ((typed, "The types are purchase, view"), (clicks, "give --event-column")):
         with pytest.raises(InputError, match=cause):
             load(log, target_event="order")
+
+
+def test_words_match_however_they_are_typed(items, joined):
+    titles = ["Café", "CAFE\u0301.", "\uff43afé", "红色杯子", "蓝色杯子", "杯子"] + ["other"] * 10
+    dataset = joined(items[["item_id"]].assign(title=titles), item_kinds={"title": "text"})
+    assert fold_of(dataset).catalogues[0].features.encoders["title"].terms == [
+        "café",
+        "other",
+        "杯子",
+        "色杯",
+    ]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.click_order import ClickOrder
-from raysbr.data.reading.columns import Columns, matches
+from raysbr.data.reading.columns import Columns, equals, is_empty, matches, without_float_suffix
 from raysbr.data.reading.list_cells import is_list_column
 from raysbr.data.reading.roles import SPARE
 from raysbr.data.reading.shapes import IS_TARGET, one_event_a_row
@@ -115,15 +115,6 @@ def tidy(columns: Columns, role: str) -> pa.ChunkedArray:
     return pa.chunked_array([old if old.equals(new) else new for old, new in trimmed], pa.string())
 
 
-def _equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
-    return pc.equal(column, text).fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def is_empty(column: pa.ChunkedArray) -> NDArray[np.bool_]:
-    missing = column.is_null().to_numpy(zero_copy_only=False)
-    return missing | _equals(column, "") if pa.types.is_string(column.type) else missing
-
-
 def _is_filler(columns: Columns) -> NDArray[np.bool_]:
     """Empty rows, and the header again where files were joined end to end."""
     empty = np.logical_and.reduce(
@@ -132,9 +123,7 @@ def _is_filler(columns: Columns) -> NDArray[np.bool_]:
     if columns.names["item"].isdigit():
         return empty
     ids = set(ID_ROLES) & set(columns.values)
-    return empty | np.logical_and.reduce(
-        [_equals(columns.values[r], columns.names[r]) for r in ids]
-    )
+    return empty | np.logical_and.reduce([equals(columns.values[r], columns.names[r]) for r in ids])
 
 
 def _join_date_and_clock(columns: Columns) -> Columns:
@@ -176,14 +165,7 @@ def is_one_of(labels: pa.ChunkedArray, wanted: tuple[str, ...]) -> NDArray[np.bo
 
 def clean_ids(columns: Columns, role: str) -> pa.ChunkedArray:
     _refuse_damaged_ids(columns, role)
-    return _without_float_suffix(columns.values[role])
-
-
-def _without_float_suffix(ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column in which every id ends in `.0` passed through floats on its way here."""
-    if pc.all(pc.ends_with(ids, ".0")).as_py():
-        return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
-    return ids
+    return without_float_suffix(columns.values[role])
 
 
 def _refuse_damaged_ids(columns: Columns, role: str) -> None:

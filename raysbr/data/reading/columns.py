@@ -58,3 +58,19 @@ def matches(text: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
 def refuse_past(most_rows: float, rows: int, source: object) -> None:
     if rows > most_rows:
         raise InputError(f"{source} has more than the limit of {most_rows:,} rows")
+
+
+def equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
+    return pc.equal(column, text).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def is_empty(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    return missing | equals(column, "") if pa.types.is_string(column.type) else missing
+
+
+def without_float_suffix(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column in which every id ends in `.0` passed through floats on its way here."""
+    if pc.all(pc.ends_with(ids, ".0")).as_py():
+        return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
+    return ids

@@ -129,7 +129,7 @@ def _numbers(columns: Columns, role: str) -> pa.ChunkedArray:
     if is_list_column(column):
         raise columns.error(role, int(filled.argmax()), "is a list, and not a number")
     if filled.any() and (not is_text(column) or matches(column.drop_null(), _DATE).all()):
-        return times_or_null(columns, role, None).cast(pa.float64(), safe=False)
+        return times_or_null(columns, role).cast(pa.float64(), safe=False)
     text = pc.replace_substring_regex(column, _CURRENCY, "")
     remedy = f"is not a number. Mend it, or give --item-kind '{columns.names[role]}=category'."
     columns.refuse(role, filled & ~matches(text, _NUMBER), remedy)
@@ -141,12 +141,17 @@ def _numbers(columns: Columns, role: str) -> pa.ChunkedArray:
     raise columns.error(role, int(matches(text, r"[.,].*[.,]").argmax()), remedy)
 
 
-def times_or_null(columns: Columns, role: str, time_format: str | None) -> pa.ChunkedArray:
+def times_or_null(columns: Columns, role: str) -> pa.ChunkedArray:
     filled = columns.values[role].is_valid().to_numpy(zero_copy_only=False)
     own = replace(
         columns, values={"time": columns.values[role]}, names={"time": columns.names[role]}
     )
     times = np.zeros(len(filled), np.int64)
     if filled.any():
-        times[filled] = parse_times(own.keep(filled), time_format, None)[0]
+        try:
+            times[filled] = parse_times(own.keep(filled), None, None)[0]
+        except InputError as error:  # That flag is the log's.
+            raise InputError(
+                re.sub("Give --time-format.*", "Write dates as 2024-01-31.", str(error))
+            ) from None
     return pa.chunked_array([pa.array(times, mask=~filled)])

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from raysbr.data.item_facts import AVAILABLE, COLUMN, ID, ItemFacts, Kind
 from raysbr.data.options import DataOptions
-from raysbr.data.reading.cleaning import clean_ids, is_empty, tidy
-from raysbr.data.reading.columns import Columns, Sample
+from raysbr.data.reading.cleaning import clean_ids, is_one_of, tidy
+from raysbr.data.reading.columns import Columns, Sample, equals, is_empty
 from raysbr.data.reading.delimited import Layout, find_header, opening_lines
 from raysbr.data.reading.files import File, find_parts
 from raysbr.data.reading.item_columns import cleaned, kind_of, times_or_null, with_missing_as_null
@@ -121,14 +121,12 @@ def _read(source: Source, options: DataOptions, needs_domain: bool) -> Columns:
         role: with_missing_as_null(each) for role, each in columns.values.items() if role != "item"
     }
     columns = replace(columns, values={"item": tidy(columns, "item")} | values)
-    is_header = (
-        pc.equal(columns.values["item"], columns.names["item"])
-        .fill_null(False)
-        .to_numpy(zero_copy_only=False)
-    )
+    is_header = equals(columns.values["item"], columns.names["item"])
     columns = columns.keep(
         ~is_header & ~np.logical_and.reduce([is_empty(each) for each in columns.values.values()])
     )
+    is_total = is_one_of(columns.values["item"], ("total", "grand total", "sum"))
+    columns.refuse("item", is_total, "is a row of totals, and would be recommended. Remove it.")
     empty = is_empty(columns.values["item"])
     columns.refuse(
         "item",
@@ -157,7 +155,7 @@ def _facts(
 ) -> tuple[ItemFacts, list[str]]:
     columns = _without_copies(columns)
     kinds: dict[str, Kind] = {}
-    names = [role.removeprefix(COLUMN) for role in columns.values if role.startswith(COLUMN)]
+    names = sorted(r.removeprefix(COLUMN) for r in columns.values if r.startswith(COLUMN))
     for name in names if known is None else known:
         if name not in names:
             raise InputError(f"{columns.source} has no column {name!r}, which the model reads")
@@ -172,7 +170,7 @@ def _facts(
         raise InputError(f"{columns.source} has no column that describes its items")
     values = {COLUMN + name: cleaned(columns, COLUMN + name, kind) for name, kind in kinds.items()}
     if AVAILABLE in columns.values:
-        values[AVAILABLE] = times_or_null(columns, AVAILABLE, None)
+        values[AVAILABLE] = times_or_null(columns, AVAILABLE)
     table = pa.table({ID: columns.values["item"]} | values).sort_by(ID)
     return ItemFacts(table, kinds), [name for name in names if name not in kinds]
 

@@ -39,7 +39,7 @@ _HINTS = {
 
 def plain(name: str) -> str:
     """A name without case, punctuation or RecBole's type suffix."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().lower())
+    return re.sub(r":(token|float)([_ ]seq)?$|[\W_]", "", name.strip().lower())
 
 
 def by_plain_name(header: Sequence[str]) -> dict[str, int]:

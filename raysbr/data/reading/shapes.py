@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
-from raysbr.data.reading.columns import Columns, matches
+from raysbr.data.reading.columns import Columns, equals, is_empty, matches, without_float_suffix
 from raysbr.data.reading.files import File, numbered_lines, open_text
 from raysbr.data.reading.list_cells import (
     as_lists,
@@ -45,13 +45,13 @@ def read_sequences(file: File) -> Columns:
 def one_event_a_row(columns: Columns, options: DataOptions) -> tuple[Columns, int]:
     """Also how many rows had an empty list, and so no event."""
     if "prefix" in columns.values:
-        return _from_cases(_without_spares(columns)), 0
+        return _from_cases(_filled_rows(columns)), 0
     if not _holds_sessions(columns, options):
         for role in (role for role, each in columns.values.items() if is_list_column(each)):
             if not role.startswith(SPARE):
                 raise columns.error(role, 0, f"is a list, and {columns.names['item']} is not")
         return columns, 0
-    columns = _with_row_ids(_without_spares(columns))
+    columns = _with_row_ids(_filled_rows(columns))
     items = as_lists(columns, "item")
     lengths = lengths_of(items)
     row, values, is_timed_once = np.repeat(np.arange(len(lengths)), lengths), {}, False
@@ -68,8 +68,15 @@ def one_event_a_row(columns: Columns, options: DataOptions) -> tuple[Columns, in
     return _in_list_order(events) if is_timed_once else events, int((lengths == 0).sum())
 
 
-def _without_spares(columns: Columns) -> Columns:
-    return columns.without(*(role for role in columns.values if role.startswith(SPARE)))
+def _filled_rows(columns: Columns) -> Columns:
+    """A list has its own order, so the columns that might have given one are left out too."""
+    columns = columns.without(*(role for role in columns.values if role.startswith(SPARE)))
+    is_filler = np.logical_and.reduce([is_empty(each) for each in columns.values.values()])
+    if is_text(items := columns.values["item"]):
+        is_filler |= equals(items, columns.names["item"])
+    if is_filler.all():
+        raise InputError(f"{columns.source} has a header but no rows")
+    return columns.keep(~is_filler)
 
 
 def _holds_sessions(columns: Columns, options: DataOptions) -> bool:
@@ -141,7 +148,12 @@ def _from_cases(columns: Columns) -> Columns:
     if is_list_column(target):
         raise columns.error("item", 0, "is a list, and a case has one target")
     items = pa.chunked_array(
-        [*earlier.cast(pa.string()).chunks, *target.cast(pa.string()).chunks], pa.string()
+        [
+            chunk
+            for ids in (earlier, target)
+            for chunk in without_float_suffix(ids.cast(pa.string())).chunks
+        ],
+        pa.string(),
     )
     items = items.take(np.where(is_last, len(earlier) + owner, np.arange(len(owner)) - owner))
     parent = _parents(pc.utf8_trim_whitespace(items), lengths, columns.values.get("user"))
