@@ -1,6 +1,7 @@
 """The private parts of Ray, torch and MLflow that raysbr calls still do what it needs."""
 
 import re
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from torch.testing import assert_close
 
-from devtools.processes import ROOT
+from devtools.processes import ROOT, run
 from raysbr.models.layers import torch_internals
 from raysbr.tracking.store import Store
 
@@ -75,3 +76,10 @@ def test_ray_still_reads_the_settings_that_raysbr_gives_it():
     source = "".join(file.read_text("utf-8") for file in Path(ray.__file__).parent.rglob("*.py"))
     names = [*ray_internals.TUNE_SETTINGS, *ray_internals.TRAIN_SETTINGS, "AUTOSCALER_EVENTS"]
     assert [name for name in [*names, "ray_bootstrap_config.yaml"] if name not in source] == []
+
+
+@pytest.mark.slow
+def test_the_cuda_command_needs_only_light_packages():
+    heavy = "{'ray', 'mlflow', 'optuna', 'numba', 'sklearn', 'matplotlib'} & sys.modules.keys()"
+    script = f"import sys, benchmarks.cuda, tests.cuda.test_cuda; print({heavy})"
+    assert run(sys.executable, "-c", script, cwd=ROOT).stdout.strip() == "set()"

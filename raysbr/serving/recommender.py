@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from os import PathLike, fspath
 from typing import Any
 
@@ -11,14 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
-from raysbr.data.dataset import MICROSECONDS
 from raysbr.data.options import DataOptions
-from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
+from raysbr.data.protocol.folds import UNKNOWN
 from raysbr.errors import InputError
 from raysbr.models.base import Model
 from raysbr.record.folder import Folder
 from raysbr.serving.new_items import with_new_items
 from raysbr.serving.queries import Query, Stock
+from raysbr.serving.query_cases import cases_of
 from raysbr.training.lists import NO_ITEM, Lister
 from raysbr.training.ranking import top_items
 from raysbr.training.saved import load_model
@@ -55,7 +54,11 @@ class Recommender:
         self.model = model
         self.domains = [catalogue.domain for catalogue in self.model.catalogues]
         self.index_of = [{item: i for i, item in enumerate(c.ids)} for c in self.model.catalogues]
-        self._lister = cache(partial(Lister, self.model))
+        self._listers: dict[int, Lister] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """So that it can be sent to another process after it has answered."""
+        return vars(self) | {"_listers": {}}
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -129,9 +132,12 @@ class Recommender:
         answers = {}
         for (domain, *_), places in alike.items():
             group, for_all = [queries[p] for p in places], self._limits([stock], domain)
-            cases, unknown_ids = self._cases(group, domain)
+            collapses = self.reading.get("collapse_repeats", False)
+            cases, unknown_ids = cases_of(group, domain, self.model, self.index_of, collapses)
+            if domain not in self._listers:
+                self._listers[domain] = Lister(self.model, domain)
             batcher = Batcher(cases, self.model.config.max_length)
-            for lists in self._lister(domain).lists(cases, batcher, np.arange(len(group))):
+            for lists in self._listers[domain].lists(cases, batcher, np.arange(len(group))):
                 for row, scores, codes in zip(
                     lists.rows, lists.scores.numpy(), lists.unknown, strict=True
                 ):
@@ -179,59 +185,6 @@ class Recommender:
         for items, allowed in ((stock.only or (), True), (stock.exclude, False)):
             mask[[index_of[item] for item in items if item in index_of]] = allowed
         return _Allowed(mask, None if stock.only is None else set(stock.only), set(stock.exclude))
-
-    def _kind(self, name: str) -> int:
-        """As in a log, a type that the model was not trained with is one that is not known."""
-        kinds = self.model.catalogues[0].kinds
-        return kinds.index(name.lower()) if name.lower() in kinds else -1
-
-    def _cases(self, queries: Sequence[Query], domain: int) -> tuple[Cases, list[str]]:
-        """Also the ids outside the vocabulary, in the order of their negative codes."""
-        known, whole = [], []
-        unknown: dict[str, int] = {}
-        for side, index_of in enumerate(self.index_of):
-            codes, times, ends, has_time = [], [], [0], self.model.has_time
-            kinds: list[int] = []
-            for query in queries:
-                clicks, seconds, types = query.side(own=side == domain)
-                own_kinds = [self._kind(each) for each in types] if types else [-1] * len(clicks)
-                if self.reading.get("collapse_repeats"):
-                    events = list(zip(clicks, own_kinds, strict=True))
-                    places = [
-                        n for n, event in enumerate(events) if not n or event != events[n - 1]
-                    ]
-                    seconds = seconds and [seconds[n] for n in places]
-                    clicks, own_kinds = [clicks[n] for n in places], [own_kinds[n] for n in places]
-                kinds += own_kinds
-                has_time &= seconds is not None
-                for item in clicks:
-                    code = index_of.get(item)
-                    codes.append(
-                        unknown.setdefault(item, UNKNOWN - len(unknown)) if code is None else code
-                    )
-                times += seconds or [0] * len(clicks)
-                ends.append(len(codes))
-            item_codes, edges = np.array(codes, np.int32), np.array(ends, np.int32)
-            whole.append(Stream(item_codes, None, edges[:-1], edges[1:], edges))
-            kept = item_codes >= 0
-            time = (
-                np.rint(np.array(times)[kept] * MICROSECONDS).astype(np.int64) if has_time else None
-            )
-            edges = np.r_[0, kept.cumsum()].astype(np.int32)[edges]
-            known.append(
-                Stream(
-                    item_codes[kept],
-                    time,
-                    edges[:-1],
-                    edges[1:],
-                    edges,
-                    np.array(kinds, np.int8)[kept],
-                )
-            )
-        nothing = np.zeros(len(queries), np.int32)
-        domains = np.full(len(queries), domain, np.int8)
-        cases = Cases(tuple(known), domains, nothing, nothing, nothing.astype(bool), tuple(whole))
-        return cases, list(unknown)
 
     def _listed(
         self,

@@ -78,6 +78,15 @@ def test_top_indices_are_torchs(width, count, dtype):
     assert torch.equal(highest, scores.topk(count).values)
 
 
+def test_a_second_backward_pass_gives_the_same_gradient():
+    clicks = some_batch(shop_fold(**TINY).fitted).clicks
+    nodes = torch.randn(len(clicks.graph.item), 8, requires_grad=True)
+    with in_bulk():
+        total = Readout(8)(GatedGnn(8, 2)(nodes, clicks.graph), clicks).square().sum()
+        first, second = (torch.autograd.grad(total, nodes, retain_graph=True) for _ in range(2))
+    assert_close(first, second)
+
+
 def test_a_wrong_shape_or_index_is_an_error_and_never_a_stray_read():
     clicks, three = some_batch(shop_fold(**TINY).fitted).clicks, torch.zeros(3, 8)
     with in_bulk():

@@ -1,5 +1,6 @@
 """Item features and event types, from the simulated shop to a served model."""
 
+import copy
 import json
 
 import numpy as np
@@ -127,3 +128,12 @@ def test_a_verdict_finds_an_effect_only_where_it_is_planted(
     )
     [row] = result.result["rows"]
     assert row["verdict"] == ("worse" if planted else "inconclusive")
+
+
+def test_a_request_is_collapsed_as_the_log_was(cli, tmp_path, without_ray):
+    simulate(Shop(**TINY)).to_csv(tmp_path / "log.csv", index=False)
+    command = "sweep stamp --data log.csv --collapse-repeats --name s --trials 1 --epochs 1"
+    assert cli(*command.split())[0] == 0
+    recommender = raysbr.load_recommender("s")
+    assert recommender.recommend([1, 1, 2, 2, 1]) == recommender.recommend([1, 2, 1])
+    assert copy.deepcopy(recommender).recommend([1, 2]) != recommender.recommend([1, 2, 1])

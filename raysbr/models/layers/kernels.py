@@ -15,7 +15,7 @@ def top_indices(scores: Tensor, count: int, keys: tuple[Tensor, Tensor] | None =
 
     With the rows' and the columns' `keys`, it first applies `mask_equal`.
     """
-    if is_fused(scores) and scores.is_contiguous() and 0 < count <= scores.shape[1]:
+    if is_fused(scores, torch.bfloat16) and scores.is_contiguous() and 0 < count <= scores.shape[1]:
         return selection.top_indices(scores, count, keys, MASKED)
     if keys:
         mask_equal(scores, *keys)

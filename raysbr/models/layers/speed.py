@@ -26,5 +26,7 @@ def lowest_dtype() -> torch.dtype:
     return _DTYPE.get()
 
 
-def is_fused(values: Tensor) -> bool:
-    return _FUSED.get() and values.is_cpu and values.dtype in (torch.float32, torch.bfloat16)
+def is_fused(values: Tensor, also: torch.dtype = torch.float32) -> bool:
+    """The kernels take fp32, and a few of them `also` another type."""
+    fits = values.is_cpu and values.dtype in (torch.float32, also)
+    return fits and _FUSED.get() and not torch.is_autocast_enabled("cpu")

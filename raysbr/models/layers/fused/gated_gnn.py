@@ -1,5 +1,6 @@
 """One step of the gated GNN. Gates are ordered reset, update, new."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,10 @@ def _retreat(
                 to_biases[1, g, j] += gates[of_state, j]
 
 
+def _mapped(inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    return [(x @ w.T).unflatten(1, (3, -1)) for x, w in zip(inputs, weights, strict=True)]
+
+
 class GnnStep(torch.autograd.Function):
     """From each node's state to each click's next one.
 
@@ -153,20 +158,17 @@ class GnnStep(torch.autograd.Function):
         )
         inputs = messages.view(rows, 2 * dim), own
         weights = on_messages.to(dtype), on_state.to(dtype)
-        mapped = [(x @ w.T).view(rows, 3, dim) for x, w in zip(inputs, weights, strict=True)]
+        ctx.mapped = mapped = _mapped(inputs, weights)
         result = torch.empty(graph.node.shape[0], dim)
         _advance(*mapped, biases.view(2, 3, dim), nodes, graph.by_node, graph.start, gates, result)
         ctx.save_for_backward(nodes, biases)
-        ctx.kept = graph, share, gates, inputs, weights, mapped
+        ctx.kept = graph, share, gates, inputs, weights
         return result
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (nodes, biases), (graph, share, gates, inputs, weights, mapped) = (
-            ctx.saved_tensors,
-            ctx.kept,
-        )
-        del ctx.kept  # `mapped` is overwritten, so a second pass must fail
+        (nodes, biases), (graph, share, gates, inputs, weights) = ctx.saved_tensors, ctx.kept
+        mapped, ctx.mapped = ctx.mapped or _mapped(inputs, weights), None  # It is overwritten.
         dim = nodes.shape[1]
         to_nodes, to_biases = torch.empty(nodes.shape), torch.zeros(2, 3, dim)
         _retreat(

@@ -1,5 +1,6 @@
 """The attention readout: each row's last state, and a weighted sum of its states."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,10 @@ def _add_paths(length: Array, grad: Array, to_low: Array, to_last: Array, to_sta
             add_row(to_states, click - 1, ONE, to_last, row)
 
 
+def _mapped(inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    return [x @ w.T for x, w in zip(inputs, weights, strict=True)]
+
+
 class ReadOut(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -116,20 +121,17 @@ class ReadOut(torch.autograd.Function):
         last = torch.zeros(rounded_rows(clicks.rows, dtype), dim, dtype=dtype)
         _lower(states, clicks.length, low, last)
         inputs, weights = (low, last), (on_state.to(dtype), on_last.to(dtype))
-        mapped = [x @ w.T for x, w in zip(inputs, weights, strict=True)]
+        ctx.mapped = mapped = _mapped(inputs, weights)
         result, active = torch.zeros(clicks.rows, 2 * dim), np.empty(dim, np.float32)
         _read(states, clicks.length, *mapped, bias, weigh, active, result.view(-1, dim))
         ctx.save_for_backward(states, bias, weigh)
-        ctx.kept = clicks.length, active, inputs, weights, mapped
+        ctx.kept = clicks.length, active, inputs, weights
         return result
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (states, bias, weigh), (length, active, inputs, weights, mapped) = (
-            ctx.saved_tensors,
-            ctx.kept,
-        )
-        del ctx.kept  # `mapped` is overwritten, so a second pass must fail
+        (states, bias, weigh), (length, active, inputs, weights) = ctx.saved_tensors, ctx.kept
+        mapped, ctx.mapped = ctx.mapped or _mapped(inputs, weights), None  # It is overwritten.
         grad = grad.reshape(-1, len(active))
         to_states, sums = torch.empty(states.shape), torch.zeros(3, len(active))
         _read_backward(states, length, *mapped, bias, weigh, active, grad, to_states, sums)
