@@ -87,7 +87,7 @@ def test_new_items_are_served_without_a_refit(swept, cli):
     answer = json.loads(stdout)
     assert (code, answer["unknown"]) == (0, [])
     assert sum("line0 " in title for title in answer["titles"]) >= 8
-    with pytest.raises(InputError, match="no column 'title', which the model reads"):
+    with pytest.raises(InputError, match="no column 'category', which the model reads"):
         recommender.add_items(pd.DataFrame({"item_id": ["x"], "price": [1.0]}))
 
 
