@@ -237,3 +237,12 @@ def test_one_long_session_costs_no_more_than_its_events():
 
     short = np.arange(60_000) // 4
     assert peak(np.maximum(short, 12_499)) < 1.5 * peak(short)
+
+
+def test_repeats_are_found_alike_in_parts(clicks, load, monkeypatch):
+    dataset = load(clicks)
+    expected = clicks.duplicated(["session_id", "item_id"])[:320][np.arange(320) % 4 > 0].sum()
+    whole = fold_of(dataset).fitted.repeat
+    monkeypatch.setattr("raysbr.data.protocol.folds.SORTED_AT_ONCE", 7)
+    assert fold_of(dataset).fitted.repeat.tolist() == whole.tolist()
+    assert whole.sum() == expected

@@ -13,6 +13,7 @@ from raysbr.data.dataset import FoldSpec, Log
 from raysbr.data.features import Features, FeatureSource
 from raysbr.data.protocol.events import number_runs, opens_run
 
+SORTED_AT_ONCE = 1 << 15
 UNKNOWN = -1  # and below: each item outside the vocabulary has a negative code of its own
 
 
@@ -245,10 +246,11 @@ def _count_before(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
 def _seen_before(
     group: NDArray[np.int32], item: NDArray[np.int32], domain: NDArray[np.int8]
 ) -> NDArray[np.bool_]:
-    key = group.astype(np.int64) << 32
-    key |= item.astype(np.int64) << 1
-    key |= domain
-    order = np.argsort(key, kind="stable")
-    seen = np.empty(len(key), bool)
-    seen[order] = ~opens_run(key[order])
+    """A few sequences at a time, so that the sort stays in the cache."""
+    seen = np.empty(len(group), bool)
+    edges = [*np.unique(np.searchsorted(group, group[::SORTED_AT_ONCE])), len(group)]
+    for part in map(slice, edges, edges[1:]):
+        key = group[part].astype(np.int64) << 32 | item[part].astype(np.int64) << 1 | domain[part]
+        order = np.argsort(key, kind="stable")
+        seen[part][order] = ~opens_run(key[order])
     return seen

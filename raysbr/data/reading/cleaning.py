@@ -164,6 +164,8 @@ def is_one_of(labels: pa.ChunkedArray, wanted: tuple[str, ...]) -> NDArray[np.bo
 
 
 def clean_ids(columns: Columns, role: str) -> pa.ChunkedArray:
+    if pc.all(pc.ascii_is_decimal(columns.values[role])).as_py():  # Much quicker than a pattern.
+        return columns.values[role]
     _refuse_damaged_ids(columns, role)
     return without_float_suffix(columns.values[role])
 
