@@ -13,6 +13,7 @@ import torch
 
 from benchmarks.generated import generated_fold
 from benchmarks.steps import Ours, median_speeds
+from raysbr.training.devices import tune_process
 
 WORK = {"srgnn": 1, "narm": 1, "srgtm": 1, "dcmi": 2}  # with their domains
 
@@ -23,6 +24,7 @@ def main() -> None:
     device = os.environ["RAYSBR_TEST_DEVICE"] = parser.parse_args().device
     if device == "cuda" and not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA device")
+    tune_process(1)
     failed = pytest.main(
         ["--noconftest", "-q", str(Path(__file__).parent.parent / "tests" / "cuda")]
     )
