@@ -1,0 +1,117 @@
+"""Trains the configs that the search benchmark replays, to their end and on validation alone:
+
+    python -m benchmarks.grid DATA_FOLDER CACHE_FOLDER [--configs 40]
+
+Several processes share the work. Empty the cache when the code changes.
+"""
+
+import argparse
+import json
+import time
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from benchmarks.soundness import PAIR, SPARSE, WEEK, data_set
+from raysbr.data.dataset import FoldSpec, Period
+from raysbr.data.protocol.folds import Fold, make_fold
+from raysbr.experiments.plans import digest
+from raysbr.metrics import DEFAULT_OBJECTIVE, case_values
+from raysbr.models.registry import model_class
+from raysbr.spaces.space import Dimension
+from raysbr.training.devices import tune_process
+from raysbr.training.evaluation import evaluate
+from raysbr.training.trainer import Trainer
+
+# DCMI takes six times as long as STAMP, and has the same head and training settings.
+MODELS = {SPARSE: "srgtm", WEEK: "srgtm", PAIR: "stamp"}
+RANGES = {
+    key: Dimension.model_validate(written)
+    for key, written in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text()).items()
+}
+CONFIGS = 40
+
+
+@dataclass(frozen=True)
+class Run:
+    params: dict[str, Any]
+    seconds: NDArray[np.float64]  # of CPU time, for each epoch with its validation
+    values: NDArray[np.float64]  # epochs by cases
+    domain: NDArray[np.int8]
+    group: NDArray[np.int32]
+
+    def curve(self, cases: NDArray[np.bool_] | bool = True) -> NDArray[np.float64]:
+        each = [self.values[:, cases & (self.domain == d)].mean(1) for d in np.unique(self.domain)]
+        return np.mean(each, axis=0)
+
+
+def drawn(model: str, count: int) -> list[dict[str, Any]]:
+    """The defaults, then a Latin hypercube in which a key has the same values for every model."""
+    points: list[dict[str, Any]] = [{} for _ in range(count)]
+    for key in RANGES.keys() & model_class(model).Config.model_fields:
+        rng, each = np.random.default_rng(zlib.crc32(key.encode())), RANGES[key]
+        for point, share in zip(points, (rng.permutation(count) + 0.5) / count, strict=True):
+            if each.choices:
+                point[key] = each.choices[int(share * len(each.choices))]
+            else:
+                low, high = np.log([each.low, each.high]) if each.log else (each.low, each.high)
+                value = low + share * (high - low)
+                point[key] = float(f"{np.exp(value) if each.log else value:.2g}")
+    return [{}, *points]
+
+
+@cache
+def _fold(data: Path, name: str, threshold: int) -> Fold:
+    dataset = data_set(data, name)
+    spec = FoldSpec.scoring(Period.VALIDATION, dataset.rules).with_threshold(threshold)
+    return make_fold(dataset.log, spec)
+
+
+def trained(data: Path, folder: Path, name: str, model: str, point: dict[str, Any]) -> Run | None:
+    """None while another process is training it."""
+    file = folder / f"{name}-{model}-{digest(point, 12)}.npz"
+    config = model_class(model).Config(**point)
+    try:
+        with FileLock(f"{file}.lock", blocking=False):
+            if not file.exists():
+                fold = _fold(data, name, config.min_item_count)
+                clock, ranks = [time.process_time()], []
+                trainer = Trainer(model, config, fold, seed=0)
+                for _ in range(trainer.epochs):
+                    trainer.train_epoch()
+                    ranks.append(evaluate(trainer.model, fold).rank)
+                    clock.append(time.process_time())
+                cases = {"domain": fold.scored.domain, "group": fold.scored.group}
+                np.savez(file, seconds=np.diff(clock), rank=ranks, **cases)
+    except Timeout:
+        return None
+    stored = np.load(file)
+    values = case_values(DEFAULT_OBJECTIVE, stored["rank"])
+    return Run(config.model_dump(), stored["seconds"], values, stored["domain"], stored["group"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("cache", type=Path)
+    parser.add_argument("--configs", type=int, default=CONFIGS)
+    options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+    tune_process(1)
+    for index in range(options.configs + 1):
+        for name, model in MODELS.items():
+            point = drawn(model, options.configs)[index]
+            if run := trained(options.data, options.cache, name, model, point):
+                curve = np.round(100 * run.curve(), 2).tolist()
+                print(name, index, curve, f"{run.seconds.sum():.0f} s", json.dumps(point), flush=True)
+
+
+if __name__ == "__main__":
+    main()
