@@ -1,6 +1,6 @@
 """Trains the configs that the search benchmark replays, to their end and on validation alone:
 
-    python -m benchmarks.grid DATA_FOLDER CACHE_FOLDER [--configs 40]
+    python -m benchmarks.grid DATA_FOLDER CACHE_FOLDER [--configs 30]
 
 Several processes share the work. Empty the cache when the code changes.
 """
@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from benchmarks.soundness import PAIR, SPARSE, WEEK, data_set
 from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.protocol.folds import Fold, make_fold
+from raysbr.experiments.data_keys import SEARCHED, searched_keys
 from raysbr.experiments.plans import digest
 from raysbr.metrics import DEFAULT_OBJECTIVE, case_values
 from raysbr.models.registry import model_class
@@ -36,7 +37,8 @@ RANGES = {
     key: Dimension.model_validate(written)
     for key, written in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text()).items()
 }
-CONFIGS = 40
+CONFIGS = 30
+CHANGED = 0.6  # the share of the configs in which a key leaves its default
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,16 @@ class Run:
         return np.mean(each, axis=0)
 
 
-def drawn(model: str, count: int) -> list[dict[str, Any]]:
-    """The defaults, then a Latin hypercube in which a key has the same values for every model."""
+def drawn(data: Path, name: str, count: int) -> list[dict[str, Any]]:
+    """The defaults, then a Latin hypercube in which a key has the same values on every data set."""
     points: list[dict[str, Any]] = [{} for _ in range(count)]
-    for key in RANGES.keys() & model_class(model).Config.model_fields:
+    idle = SEARCHED.keys() - searched_keys(data_set(data, name)).keys()
+    for key in sorted(RANGES.keys() & model_class(MODELS[name]).Config.model_fields.keys() - idle):
         rng, each = np.random.default_rng(zlib.crc32(key.encode())), RANGES[key]
-        for point, share in zip(points, (rng.permutation(count) + 0.5) / count, strict=True):
+        shares = (rng.permutation(count) + 0.5) / count / CHANGED
+        for point, share in zip(points, shares, strict=True):
+            if share >= 1:
+                continue
             if each.choices:
                 point[key] = each.choices[int(share * len(each.choices))]
             else:
@@ -107,10 +113,12 @@ def main() -> None:
     tune_process(1)
     for index in range(options.configs + 1):
         for name, model in MODELS.items():
-            point = drawn(model, options.configs)[index]
+            point = drawn(options.data, name, options.configs)[index]
             if run := trained(options.data, options.cache, name, model, point):
                 curve = np.round(100 * run.curve(), 2).tolist()
-                print(name, index, curve, f"{run.seconds.sum():.0f} s", json.dumps(point), flush=True)
+                print(
+                    name, index, curve, f"{run.seconds.sum():.0f} s", json.dumps(point), flush=True
+                )
 
 
 if __name__ == "__main__":

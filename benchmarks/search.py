@@ -1,145 +1,189 @@
-"""How many epochs the default search needs to match random search without pruning:
+"""Replays searches on the configs that `benchmarks.grid` trained. All of it is on validation:
 
-    python -m benchmarks.search DATA_FOLDER [--model stamp] [--trials 20] [--seeds 3]
+    python -m benchmarks.search DATA_FOLDER CACHE_FOLDER [--seeds 20] [--only pruning methods]
 
-Both use the model's own space on yoochoose-100k, one trial at a time, and validation alone.
-With --cache, a second run trains only what the first did not. Empty it when the code changes.
+A proposal takes the nearest trained config that its search has not used. A search sees half of the
+validation sessions, drawn by its seed, and the other half judges its winner. Its starts are chosen
+on the two other data sets.
 """
 
 import argparse
 import itertools
-import json
-import statistics
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import optuna
+from scipy.stats import spearmanr
 
-from benchmarks.public_data import ready_made
-from raysbr.data.dataset import Dataset, FoldSpec, Period
-from raysbr.data.protocol.folds import make_fold
-from raysbr.experiments.plans import digest
+from benchmarks.grid import CONFIGS, MODELS, Run, drawn, trained
+from benchmarks.soundness import data_set
+from raysbr.experiments.plans import sweep_plan
+from raysbr.experiments.space_choice import SpaceChoice
 from raysbr.metrics import DEFAULT_OBJECTIVE
-from raysbr.models.registry import model_class
-from raysbr.record.schema import Epoch, Trial
-from raysbr.search.proposals import ask, propose, searched_defaults
-from raysbr.search.pruning import should_prune
-from raysbr.spaces.files import load_space
+from raysbr.record.schema import Epoch, SearchPlan, Trial
+from raysbr.search.configs import Configs
+from raysbr.search.pruning import Pruner
 from raysbr.spaces.space import Pruning, Space
-from raysbr.training.devices import tune_process
-from raysbr.training.evaluation import evaluate
-from raysbr.training.trainer import Trainer
 
-RULES = [Pruning(grace_epochs=g, reduction_factor=r) for g in (1, 2) for r in (2, 3, 4)]
-REPLAYS = 500
-
-
-class Curves:
-    def __init__(self, model: str, dataset: Dataset, cache: Path) -> None:
-        self.model, self.cache = model, cache
-        self.spec = FoldSpec.scoring(Period.VALIDATION, dataset.rules)
-        self.fold = make_fold(dataset.log, self.spec)
-        cache.mkdir(parents=True, exist_ok=True)
-
-    def epochs(self, params: dict[str, Any], seed: int) -> Iterator[float]:
-        file = self.cache / f"{digest([self.model, params, seed], 16)}.json"
-        curve = json.loads(file.read_text()) if file.exists() else []
-        yield from curve
-        trainer = Trainer(self.model, model_class(self.model).Config(**params), self.fold, seed)
-        for epoch in range(params["epochs"] * (len(curve) < params["epochs"])):
-            trainer.train_epoch()
-            if epoch >= len(curve):
-                curve.append(evaluate(trainer.model, self.fold).metrics[DEFAULT_OBJECTIVE])
-                file.write_text(json.dumps(curve))
-                yield curve[-1]
+TRIALS, STARTS = 20, 3
+RULES = {
+    "none": Pruning(kind="none"),
+    "asha": Pruning(),
+    "asha, factor 3": Pruning(reduction_factor=3),
+    "asha, grace 2": Pruning(grace_epochs=2),
+    "median": Pruning(kind="median"),
+    "hyperband": Pruning(kind="hyperband"),
+}
 
 
-def random_search(curves: Curves, space: Space, trials: int, seed: int) -> list[list[float]]:
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(1000 + seed))
-    points = [ask(study.ask(), space) for _ in range(trials)]
-    return [list(curves.epochs(space.defaults | point, seed)) for point in points]
+@dataclass(frozen=True)
+class Outcome:
+    seconds: np.ndarray  # spent, after each epoch
+    best: np.ndarray  # on the sessions that the search sees, after each epoch
+    unseen: float  # the winner's score on the others
+
+    def by(self, seconds: float) -> float:
+        return float(self.best[max(np.searchsorted(self.seconds, seconds, "right") - 1, 0)])
 
 
-def default_search(curves: Curves, space: Space, seed: int) -> Iterator[float]:
-    """Each epoch's value, under the decisions that a sweep's coordinator makes."""
-    trials: list[Trial] = []
-    while True:
-        point = (
-            propose(space, trials, DEFAULT_OBJECTIVE, seed) if trials else searched_defaults(space)
-        )
-        params = space.defaults | point
-        trial = Trial(
-            id="", search="", model="", params=params, seed=seed, fold=curves.spec, searched=point
-        )
-        trial.status, rivals = "completed", [each.curve(DEFAULT_OBJECTIVE) for each in trials]
-        for value in curves.epochs(params, seed):
-            yield value
-            metrics = {DEFAULT_OBJECTIVE: value}
-            trial.epochs.append(
-                Epoch(loss=0, seconds=0, cpu_seconds=0, ended=0, validation=metrics)
+class Replay:
+    def __init__(self, plan: SearchPlan, runs: Sequence[Run], seed: int) -> None:
+        self.plan, self.runs, self.seed = plan, runs, seed
+        group = runs[0].group
+        is_seen = (np.random.default_rng(seed).random(group.max() + 1) < 0.5)[group]
+        self.seen, self.unseen = ([run.curve(half) for run in runs] for half in (is_seen, ~is_seen))
+        self.defaults = self.unseen[0][self.seen[0].argmax()]
+        self.optimum = max(curve.max() for curve in self.seen)
+
+    def search(self, space: Space, order: Sequence[int] | None = None) -> Outcome:
+        """Without an `order`, a sweep's own rules choose the configs."""
+        plan = self.plan.model_copy(update={"space": space, "seed": self.seed})
+        configs, tried, used = Configs(plan, DEFAULT_OBJECTIVE), [], []
+        pruner = Pruner(space.pruning, len(self.seen[0]), DEFAULT_OBJECTIVE)
+        steps = []
+        for number in range(TRIALS):
+            if order is None:
+                wanted = space.defaults | configs.next_point(plan.model, tried)
+                free = [index for index in range(len(self.runs)) if index not in used]
+                used.append(min(free, key=lambda i: _distance(space, wanted, self.runs[i].params)))
+            else:
+                used.append(order[number])
+            run, seen, unseen = (each[used[-1]] for each in (self.runs, self.seen, self.unseen))
+            fields = {"search": "", "model": plan.model, "seed": 0, "fold": plan.validation_fold}
+            point = space.nearest(run.params)
+            trial = Trial(
+                id=f"{number:02}", params=space.defaults | point, searched=point, **fields
             )
-            curve = trial.curve(DEFAULT_OBJECTIVE)
-            if len(curve) < params["epochs"] and should_prune(curve, rivals, space.pruning):
-                trial.status = "pruned"
-                break
-        trials.append(trial)
+            tried.append(trial)
+            for epoch, value in enumerate(seen):
+                times = {"loss": 0, "seconds": 0, "cpu_seconds": 0, "ended": 0}
+                trial.epochs.append(Epoch(validation={DEFAULT_OBJECTIVE: value}, **times))
+                steps.append((run.seconds[epoch], value, unseen[epoch]))
+                if number and epoch + 1 < len(seen) and pruner.stops(trial, tried):
+                    break
+            trial.status = "completed" if len(trial.epochs) == len(seen) else "pruned"
+        seconds, values, judged = np.array(steps).T
+        return Outcome(seconds.cumsum(), np.maximum.accumulate(values), judged[values.argmax()])
+
+    def at_random(self, rule: Pruning = RULES["none"]) -> Outcome:
+        order = 1 + np.random.default_rng(self.seed).permutation(len(self.runs) - 1)
+        return self.search(self.plan.space.model_copy(update={"pruning": rule}), order)
 
 
-def replay_rules(searches: list[list[list[float]]]) -> None:
-    """Random search's own trials in other orders, under each rule: what it saves and loses."""
-    rng = np.random.default_rng(0)
-    print("Grace  Factor  Share of epochs  MRR@20 lost")
-    for rule in RULES:
-        spent, lost = [], []
-        for whole in searches * REPLAYS:
-            kept: list[list[float]] = []
-            for curve in (whole[index] for index in rng.permutation(len(whole))):
-                stops = (n for n in range(1, len(curve)) if should_prune(curve[:n], kept, rule))
-                kept.append(curve[: next(stops, None)])
-            spent.append(sum(map(len, kept)) / sum(map(len, whole)))
-            lost.append(max(map(max, whole)) - max(map(max, kept)))
-        share, points = statistics.mean(spent), 100 * statistics.mean(lost)
-        print(f"{rule.grace_epochs:>5}{rule.reduction_factor:>8}{share:>17.2f}{points:>13.3f}")
+def _distance(space: Space, one: dict, other: dict) -> float:
+    return sum(
+        float(one[key] != other[key]) / 4
+        if isinstance(one[key], str)
+        else (each.place(each.nearest(one[key])) - each.place(each.nearest(other[key]))) ** 2
+        for key, each in space.search.items()
+    )
+
+
+def portfolio(grids: Sequence[Sequence[Run]]) -> list[int]:
+    """The configs that, beside the defaults, leave the least regret on these data sets."""
+    scores = np.array([[run.curve().max() for run in runs] for runs in grids])
+    regret = (scores.max(1, keepdims=True) - scores) / scores.std(1, keepdims=True)
+    chosen = [0]
+    for _ in range(STARTS):
+        left = np.minimum(regret, regret[:, chosen].min(1, keepdims=True)).mean(0)
+        left[chosen] = np.inf
+        chosen.append(int(np.lexsort((regret.mean(0), left))[0]))
+    return chosen[1:]
+
+
+def print_pruning(name: str, replays: Sequence[Replay]) -> None:
+    runs = replays[0].runs
+    curves = np.array([run.curve() for run in runs])
+    for epoch in (1, 2):
+        early, final = curves[:, :epoch].max(1), curves.max(1)
+        biases = [
+            f"{key} {spearmanr([run.params[key] for run in runs], early - final)[0]:+.2f}"
+            for key in ("learning_rate", "batch_size")
+        ]
+        agreement = spearmanr(early, final)[0]
+        print(f"{name}, epoch {epoch}: agrees {agreement:.2f}; is favoured by {', '.join(biases)}")
+    whole = [replay.at_random() for replay in replays]
+    for label, rule in RULES.items():
+        pairs = list(zip((replay.at_random(rule) for replay in replays), whole, strict=True))
+        share = np.mean([pruned.seconds[-1] / plain.seconds[-1] for pruned, plain in pairs])
+        lost = np.mean([plain.best[-1] - pruned.best[-1] for pruned, plain in pairs])
+        print(f"| {name} | {label} | {share:.2f} of the time | {100 * lost:.3f} lost |")
+
+
+def print_methods(name: str, replays: Sequence[Replay], starts: list[dict]) -> None:
+    space, random = replays[0].plan.space, [replay.at_random() for replay in replays]
+    methods = {"random, no pruning": random}
+    for sampler, own in itertools.product(("tpe", "gp", "qmc"), (starts, [])):
+        method = space.model_copy(update={"sampler": sampler, "starts": own})
+        methods[sampler + ", starts" * bool(own)] = [each.search(method) for each in replays]
+    for label, outcomes in methods.items():
+        rows = list(zip(replays, outcomes, random, strict=True))
+        regrets = [
+            100 * np.mean([r.optimum - o.by(share * plain.seconds[-1]) for r, o, plain in rows])
+            for share in (1 / 6, 1 / 3, 1)
+        ]
+        reached = [o.by(plain.seconds[-1] / 3) >= plain.best[-1] for _, o, plain in rows]
+        gains = np.array([100 * (o.unseen - r.defaults) for r, o, _ in rows])
+        cells = [
+            " / ".join(f"{regret:.3f}" for regret in regrets),
+            f"{np.mean([o.seconds[-1] for o in outcomes]):.0f}",
+            f"{sum(reached)} ({sum(reached[:5])})",
+            f"{(gains > 0).sum()} ({(gains[:5] > 0).sum()})",
+            f"{gains.mean():+.2f}",
+        ]
+        print(f"| {name} | {label} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--model", default="stamp")
-    parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only-pruning", action="store_true")
-    parser.add_argument("--cache", type=Path)
+    parser.add_argument("cache", type=Path)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--only", nargs="*", default=["pruning", "methods"])
     options = parser.parse_args()
-    scratch = tempfile.TemporaryDirectory()
-    options.cache = options.cache or Path(scratch.name)
-    tune_process(1)
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    dataset = ready_made(options.data / "yoochoose-100k")
-    curves, space = (
-        Curves(options.model, dataset, options.cache),
-        load_space(options.model, epochs=5),
+    points = {name: drawn(options.data, name, CONFIGS) for name in MODELS}
+    grids = {
+        name: [trained(options.data, options.cache, name, model, point) for point in points[name]]
+        for name, model in MODELS.items()
+    }
+    for index in portfolio(list(grids.values())):
+        print("A start, chosen on all three:", next(iter(points.values()))[index])
+    print(
+        "| Data | Method | Regret at 1/6, 1/3 and all of random search's time | CPU seconds ",
+        end="",
     )
-    searches = [random_search(curves, space, options.trials, s) for s in range(options.seeds)]
-    replay_rules(searches)
-    for seed, whole in enumerate([] if options.only_pruning else searches):
-        values, needed, best = list(itertools.chain(*whole)), None, 0.0
-        goal = max(values)
-        for epoch, value in zip(
-            range(1, len(values) + 1), default_search(curves, space, seed), strict=False
-        ):
-            if (best := max(best, value)) >= goal:
-                needed = epoch
-                break
-        outcome = f"matched it in {needed}" if needed else f"ended at {100 * best:.2f}"
-        print(
-            f"seed {seed}: random search reached {100 * goal:.2f} in {len(values)} epochs (first "
-            f"in epoch {values.index(goal) + 1}), and the default search {outcome}",
-            flush=True,
-        )
+    print("| Seeds that match it at 1/3 (of the first 5) | That beat the defaults | Mean gain |")
+    for name, model in MODELS.items():
+        dataset = data_set(options.data, name)
+        space = SpaceChoice.read(model).on(dataset)
+        [plan] = sweep_plan(model, space, dataset, TRIALS, None, 0).searches
+        replays = [Replay(plan, grids[name], seed) for seed in range(options.seeds)]
+        if "pruning" in options.only:
+            print_pruning(name, replays)
+        if "methods" in options.only:
+            others = portfolio([runs for other, runs in grids.items() if other != name])
+            print_methods(name, replays, [points[name][index] for index in others])
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from raysbr.models.registry import resolve
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
 from raysbr.redaction import redact_value
+from raysbr.search.proposals import Sampler
 from raysbr.serving.loading import load_recommender
 from raysbr.serving.recommender import Recommender
 from raysbr.training.devices import Placement, pick_device, with_threads
@@ -66,14 +67,32 @@ def run_sweep(
     hours: float | None = None,
     from_sweep: str | None = None,
     register: str | None = None,
+    ensemble: int | None = None,
+    max_latency: float | None = None,
+    sampler: str | Sampler | None = None,
     space: str | PathLike[str] | None = None,
     preset: str | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Search a model's settings, then test the winner and fit it on all of the log."""
+    """Search a model's settings, then test the winner and fit it on all of the log.
+
+    The model `auto` searches over models too. `sampler` is a name or one of Optuna's samplers.
+    """
     own = {"trials": trials, "hours": hours, "space": space, "preset": preset}
-    request = _request("run_sweep", model, data, own | {"from_sweep": from_sweep}, options)
-    return request.sweep(model, _path(space), preset, trials, hours, from_sweep, register)
+    own |= {"ensemble": ensemble, "max_latency": max_latency, "from_sweep": from_sweep}
+    own["sampler"] = type(sampler).__name__ if isinstance(sampler, Sampler) else sampler
+    return _request("run_sweep", model, data, own, options).sweep(
+        model,
+        _path(space),
+        preset,
+        trials,
+        hours,
+        from_sweep,
+        register,
+        ensemble,
+        max_latency,
+        sampler,
+    )
 
 
 def run_ablation(

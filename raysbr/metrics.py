@@ -20,6 +20,13 @@ def case_values(metric: str, rank: NDArray[np.integer]) -> NDArray[np.float64]:
     return np.where((rank >= 1) & (rank <= int(cutoff)), gain, 0.0)
 
 
+def objective_value(metric: str, rank: NDArray[np.integer], domain: NDArray[np.int8]) -> float:
+    """The mean over the domains that were scored, where a rank is not 0. Without cases, 0."""
+    values = case_values(metric, rank)
+    means = [values[domain == each].mean() for each in np.unique(domain[rank > 0])]
+    return float(np.mean(means)) if means else 0.0
+
+
 def rank_metrics(
     rank: NDArray[np.integer],
     repeat: NDArray[np.bool_],

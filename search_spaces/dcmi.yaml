@@ -8,13 +8,14 @@ search:
   tau: {low: 0.05, high: 1.0, log: true, when: {contrastive: true}}
   dim: [32, 64, 128]
   fusion: [bilinear, max, mean, concat]
-  dropout: {low: 0.0, high: 0.6}
-  scoring: [cosine, dot]
-  scale: {low: 6, high: 16, when: {scoring: cosine}}
-  optimizer: [adam, adamw]
-  learning_rate: {low: 0.001, high: 0.02, log: true}
-  weight_decay: [0, 1e-5, 1e-4]
-  min_item_count: [1, 2, 5]
+  dropout: {low: 0.1, high: 0.5}
+  scale: {low: 7, high: 14, when: {scoring: cosine}}
+  learning_rate: {low: 0.004, high: 0.02, log: true}
+  batch_size: [128, 256, 512, 1024]
+  init_std: {low: 0.02, high: 0.15, log: true}
+  label_smoothing: {low: 0.0, high: 0.3}
+  recency: {low: 0.0, high: 2.0}
+  min_item_count: [1, 2]
 
 presets:
   # The paper's decay "by 0.05" is read as times 0.95. For the other reading, set 0.05.

@@ -1,11 +1,15 @@
 # `raysbr models gru4rec` lists every key with its default. The defaults are the first trial.
 search:
   dim: [64, 96, 192]
-  dropout: {low: 0.0, high: 0.5}
-  scale: {low: 6, high: 16, when: {scoring: cosine}}
-  learning_rate: {low: 0.002, high: 0.02, log: true}
+  dropout: {low: 0.1, high: 0.5}
+  scale: {low: 7, high: 14, when: {scoring: cosine}}
+  learning_rate: {low: 0.004, high: 0.02, log: true}
+  batch_size: [128, 256, 512, 1024]
+  init_std: {low: 0.02, high: 0.15, log: true}
+  label_smoothing: {low: 0.0, high: 0.3}
+  recency: {low: 0.0, high: 2.0}
   state_dropout: {low: 0.0, high: 0.5}
-  min_item_count: [1, 2, 5]
+  min_item_count: [1, 2]
 
 presets:
   paper:

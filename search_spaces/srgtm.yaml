@@ -4,12 +4,14 @@ search:
   intensity: {low: 0.5, high: 20, log: true, when: {memory: true}}
   fusion: {choices: [gate, max, concat], when: {memory: true}}
   dim: [64, 96, 192]
-  scale: {low: 6, high: 16, when: {scoring: cosine}}
-  dropout: {low: 0.0, high: 0.5}
-  optimizer: [adam, adamw]
-  learning_rate: {low: 0.001, high: 0.02, log: true}
-  weight_decay: [0, 1e-5, 1e-4]
-  min_item_count: [1, 2, 5]
+  scale: {low: 7, high: 14, when: {scoring: cosine}}
+  dropout: {low: 0.1, high: 0.5}
+  learning_rate: {low: 0.004, high: 0.02, log: true}
+  batch_size: [128, 256, 512, 1024]
+  init_std: {low: 0.02, high: 0.15, log: true}
+  label_smoothing: {low: 0.0, high: 0.3}
+  recency: {low: 0.0, high: 2.0}
+  min_item_count: [1, 2]
 
 presets:
   paper:

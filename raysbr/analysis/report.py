@@ -1,6 +1,7 @@
 """One self-contained HTML page, with its tables and figures as files beside it."""
 
 import base64
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -64,6 +65,7 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
         audit=summary_tables(manifest.data.summary),
         configs=_configs(experiment, result),
         seeds=sorted({trial.seed for trial in experiment.trials.values()}),
+        devices=Counter(name for t in experiment.trials.values() for name in set(t.devices)),
         failures=[trial for trial in experiment.trials.values() if trial.error][:ROWS_ON_PAGE],
         is_numeric=exports.is_numeric,
         most_rows=ROWS_ON_PAGE,
@@ -83,15 +85,16 @@ def _plots(experiment: Experiment, result: ExperimentResult) -> list[Plot]:
     plots = [] if manifest.kind == "sweep" else list(study_plots(experiment, result))
     for search in manifest.searches if manifest.kind != "ablation" else []:
         if search.space.search or manifest.kind == "sweep":
-            plots += SearchPlots(
-                search, experiment.search_trials(search.id), manifest.objective
-            ).all()
+            trials = experiment.search_trials(search.id) + experiment.ensembles(search.id)
+            plots += SearchPlots(search, trials, manifest.objective).all()
     return plots
 
 
 def _configs(experiment: Experiment, result: ExperimentResult) -> dict[str, str]:
     if best := result.get("best"):
         configs = {"Winner": best["params"]}
+        if "members" in best["params"]:
+            configs = {f"{m['trial']}, {m['model']}": m["params"] for m in best["members"]}
     elif "winners" in result:
         configs = {f"Winner of {name}": each["params"] for name, each in result["winners"].items()}
     else:

@@ -49,10 +49,19 @@ class Winner(TypedDict):
     validation: Metrics
 
 
+class WinningMember(TypedDict):
+    trial: str
+    model: str
+    params: dict[str, Any]
+    weight: float
+
+
 class SweepWinner(Winner):
     trial: str
     epoch: int
     still_rising: bool
+    latency_ms: float | None
+    members: list[WinningMember]  # of an ensemble, or else the trial itself
     test: Metrics | None
     model: str | None  # the delivered model's folder
     tested_model: str | None

@@ -1,29 +1,38 @@
 """Plots of a search. All are on validation."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from raysbr.analysis.cells import setting
-from raysbr.analysis.figures import BLUE, GREY, ORANGE, RED, Plot, log_axis, new_axes
+from raysbr.analysis.figures import BLUE, GREEN, GREY, ORANGE, RED, Plot, log_axis, new_axes
 from raysbr.analysis.importance import importances
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import SearchPlan, Trial
-from raysbr.spaces.space import Dimension
 
-MOST_LINES = 200
+MOST_LINES, PANELS = 200, 6
+MODEL_COLOURS = (BLUE, GREEN, RED, GREY, "#cc79a7", "#56b4e9", "#6b4c9a", "#8c6d1f")
 COLOURS = {"completed": BLUE, "pruned": GREY}
 
 
 class SearchPlots:
     def __init__(self, plan: SearchPlan, trials: list[Trial], objective: str) -> None:
-        self.plan, self.trials, self.objective = plan, trials, objective
-        self.scored = ranked(trials, objective)
+        self.plan, self.objective = plan, objective
+        self.trials = [trial for trial in trials if not trial.pool]
+        self.scored = ranked(self.trials, objective)
+        self.ensembles = [t for t in ranked(trials, objective) if t.pool and not t.barred]
+        # With several models, the plots of settings show the best one's.
+        self.model = self.scored[0].model if self.scored else plan.model
+        self.space = plan.spaces.get(self.model, plan.space)
+        self.own = [trial for trial in self.scored if trial.model == self.model]
+        self.of_model = f" of {self.model}" * bool(plan.contenders)
         self.value = {trial.id: 100 * max(trial.curve(objective)) for trial in self.scored}
         self.label = f"Validation {metric_label(objective)} (%)"
 
@@ -33,19 +42,22 @@ class SearchPlots:
                 self._history(),
                 *self._importance(),
                 *self._parallel(),
+                *self._settings(),
                 *self._alpha_beta(),
             )
         if self.scored:
-            yield from (self._curves(), self._cost())
+            yield from (self._curves(), self._cost(), *self._latency())
 
     def _plot(self, key: str, title: str, caption: str, figure: Any) -> Plot:
         return Plot(f"{self.plan.id}-{key}", f"{self.plan.label}: {title}", caption, figure)
 
     def _scatter(self, axes: Any, x: dict[str, float]) -> None:
-        for status, colour in COLOURS.items():
-            if ids := [trial.id for trial in self.scored if trial.status == status]:
+        """By outcome or, with several models, by model."""
+        colours = dict(zip(self.plan.contenders, cycle(MODEL_COLOURS))) or COLOURS
+        for label, colour in colours.items():
+            if ids := [t.id for t in self.scored if label in (t.status, t.model) and t.id in x]:
                 points = [x[each] for each in ids], [self.value[each] for each in ids]
-                axes.scatter(*points, color=colour, s=18, label=status)
+                axes.scatter(*points, color=colour, s=18, label=label)
 
     def _history(self) -> Plot:
         figure, axes = new_axes("Trial", self.label)
@@ -57,12 +69,13 @@ class SearchPlots:
             axes.scatter(failed, lowest, marker="x", color=RED, label="failed")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         figure.legend(loc="outside lower center", ncols=4)
-        return self._plot("history", "search history", "Trial 0 is the defaults.", figure)
+        caption = "Cheap models come first." if self.plan.contenders else "Trial 0 is the defaults."
+        return self._plot("history", "search history", caption, figure)
 
     def _importance(self) -> Iterator[Plot]:
-        if not (search := self.plan.space.search):
+        if not (search := self.space.search):
             return
-        shares = importances(self.plan.space, self.trials, self.objective)
+        shares = importances(self.space, self.own, self.objective)
         keys = [*shares, *(key for key in search if key not in shares)]
         figure, axes = new_axes("Share of the variance in the trials' ranks")
         axes.barh(keys, [shares.get(key, 0) for key in keys], color=BLUE)
@@ -70,13 +83,13 @@ class SearchPlots:
             axes.text(0.01, place, "cannot tell", color=GREY, va="center")
         axes.set(xlim=(0, 1), ylim=(len(keys) - 0.5, -0.5))
         caption = (
-            f"From {len(self.scored)} trials. A key has a bar if it explains more than the best "
-            "key does on shuffled scores."
+            f"From {len(self.own)} trials{self.of_model}. A key has a bar if it explains more than "
+            "the best key does on shuffled scores."
         )
         yield self._plot("importance", "parameter importance", caption, figure)
 
     def _parallel(self) -> Iterator[Plot]:
-        search, trials = self.plan.space.search, self.scored[:MOST_LINES]
+        search, trials = self.space.search, self.own[:MOST_LINES]
         keys = [key for key in search if any(key in trial.searched for trial in trials)]
         if len(keys) < 2:
             return
@@ -84,24 +97,46 @@ class SearchPlots:
         shade = ScalarMappable(Normalize(min(self.value.values()), max(self.value.values())))
         for trial in reversed(trials):
             places = [place for place, key in enumerate(keys) if key in trial.searched]
-            heights = [_height(search[keys[p]], trial.searched[keys[p]]) for p in places]
+            heights = [search[keys[p]].place(trial.searched[keys[p]]) for p in places]
             colour = shade.to_rgba(np.array(self.value[trial.id]))
             axes.plot(places, heights, ".-", color=colour, linewidth=1 + 1.5 * (trial is trials[0]))
         for place, key in enumerate(keys):
             axes.axvline(place, color="black", linewidth=0.6)
             for value in search[key].choices or (search[key].low, search[key].high):
-                spot = (place + 0.05, _height(search[key], value))
+                spot = (place + 0.05, search[key].place(value))
                 box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
                 axes.text(*spot, setting(value), fontsize=7, va="center", bbox=box)
         axes.set(xticks=range(len(keys)), xticklabels=keys, yticks=[], xlim=(-0.2, len(keys) - 0.4))
         axes.spines[["left", "bottom"]].set_visible(False)
         figure.colorbar(shade, ax=axes, label=self.label, pad=0.01)
         caption = "The thick line is the winner. A line passes by a key that its trial did not use."
-        yield self._plot("parallel", "parallel coordinates", caption, figure)
+        yield self._plot("parallel", f"parallel coordinates{self.of_model}", caption, figure)
+
+    def _settings(self) -> Iterator[Plot]:
+        search = self.space.search
+        if not (keys := [key for key in search if any(key in t.searched for t in self.own)]):
+            return
+        columns = min(len(keys), PANELS)
+        rows = -(-len(keys) // columns)
+        figure = Figure(figsize=(10.6, 0.5 + 1.8 * rows), layout="constrained")
+        panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+        for axes, key in zip(panels, keys, strict=False):
+            dimension, trials = search[key], [t for t in self.own if key in t.searched]
+            colours = [ORANGE if t is self.own[0] else COLOURS[t.status] for t in trials]
+            places = [dimension.place(trial.searched[key]) for trial in trials]
+            axes.scatter(places, [self.value[trial.id] for trial in trials], c=colours, s=14)
+            ticks = dimension.choices or [dimension.steps[0], dimension.steps[-1]]
+            axes.set_xticks([*map(dimension.place, ticks)], [*map(setting, ticks)], fontsize=7)
+            axes.set(xlabel=key + " (log)" * dimension.log, xlim=(-0.15, 1.15))
+        for axes in panels[len(keys) :]:
+            axes.remove()
+        figure.supylabel(self.label, fontsize=9)
+        caption = "Other settings vary too. Orange is the best trial, and grey was pruned."
+        yield self._plot("settings", f"each setting{self.of_model}", caption, figure)
 
     def _alpha_beta(self) -> Iterator[Plot]:
-        search = self.plan.space.search
-        if trials := [t for t in self.scored if {"alpha", "beta"} <= t.searched.keys()]:
+        search = self.space.search
+        if trials := [t for t in self.own if {"alpha", "beta"} <= t.searched.keys()]:
             figure, axes = new_axes("α", "β")
             x, y = ([trial.params[key] for trial in trials] for key in ("alpha", "beta"))
             sizes = [70 if trial.status == "completed" else 20 for trial in trials]
@@ -130,13 +165,19 @@ class SearchPlots:
         figure, axes = new_axes("Training seconds", self.label)
         self._scatter(axes, {trial.id: trial.seconds for trial in self.scored})
         axes.set_xlim(left=0)
-        figure.legend(loc="outside lower center", ncols=2)
+        figure.legend(loc="outside lower center", ncols=4)
         return self._plot("cost", "accuracy against cost", "Training steps alone.", figure)
 
-
-def _height(dimension: Dimension, value: Any) -> float:
-    if dimension.choices:
-        return dimension.choices.index(value) / max(len(dimension.choices) - 1, 1)
-    ends = np.array([dimension.low, value, dimension.high], float)
-    low, value, high = np.log(ends) if dimension.log else ends
-    return float((value - low) / ((high - low) or 1))
+    def _latency(self) -> Iterator[Plot]:
+        if not (latencies := {t.id: t.latency_ms for t in self.scored if t.latency_ms}):
+            return
+        figure, axes = new_axes("Milliseconds for one request", self.label)
+        self._scatter(axes, latencies)
+        for each in self.ensembles:
+            score = 100 * max(each.curve(self.objective))
+            axes.scatter(each.latency_ms or 0, score, color="black", marker="*", label="ensemble")
+        if limit := self.plan.max_latency_ms:
+            axes.axvline(limit, color=RED, linestyle="--", linewidth=1, label="limit")
+        axes.set_xlim(left=0)
+        figure.legend(loc="outside lower center", ncols=4)
+        yield self._plot("latency", "accuracy against latency", "On one CPU thread.", figure)

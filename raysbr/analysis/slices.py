@@ -35,8 +35,8 @@ def slice_table(experiment: Experiment) -> Table | None:
         rows.append([label, *(percent(part.mean() if len(part) else None) for part in parts)])
     caption = (
         f"Test {metric_label(objective)} in percent, over all cases alike. Length counts the known "
-        "clicks before the target. Rare, middling and popular are thirds of the known targets, "
-        "by their clicks in the fitted period."
+        "clicks before the target. Unknown targets have no click that the model counted. Rare, "
+        "middling and popular are thirds of the others, by their clicks in the fitted period."
     )
     return Table("slices", "Results by kind of case", ["", *slices], rows, caption)
 

@@ -1,10 +1,11 @@
 """A sweep's winner, beside its defaults and the simple baselines."""
 
 from raysbr.analysis.importance import importances
-from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner
+from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner, WinningMember
+from raysbr.analysis.search_notes import edge_notes, search_notes
 from raysbr.data.dataset import Period, describe_periods
 from raysbr.metrics import metric_label
-from raysbr.record.experiment import Experiment, model_folder
+from raysbr.record.experiment import Experiment, best_of, model_folder, ranked
 from raysbr.record.schema import Trial
 from raysbr.training.diagnosis import is_still_rising, training_notes
 
@@ -15,20 +16,34 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     manifest, notes = experiment.manifest, result["notes"]
     search, objective = manifest.searches[0], manifest.objective
     tried, winner = experiment.search_trials(search.id), experiment.winner(search.id)
-    scored = bool(tried and tried[0].epochs and not tried[0].error)
+    # With several models, the defaults and the importances are those of the best single trial's.
+    single = best_of(tried, objective)
+    model = single.model if single else next(iter(search.spaces))
+    space, own = search.spaces[model], [trial for trial in tried if trial.model == model]
+    as_default = [trial for trial in tried if trial.params == search.spaces[trial.model].defaults]
+    yardsticks = ranked(as_default, objective) if search.contenders else tried[:1]
+    scored = [
+        trial.confirmed(objective) for trial in yardsticks if trial.epochs and not trial.error
+    ]
     result["best"] = _best(experiment, winner) if winner else None
-    result["defaults"] = {"validation": tried[0].confirmed(objective) if scored else None}
-    result["importance"] = importances(search.space, tried, objective)
+    result["defaults"] = {"validation": scored[0] if scored else None}
+    result["importance"] = importances(space, own, objective)
     result["baselines"] = {each.model: _scores(experiment, each.id) for each in manifest.baselines}
     if winner:
         notes += _behind_a_baseline(_scores(experiment, search.id), result["baselines"], objective)
-        notes += training_notes("The winner", winner.curve(objective), winner.health)
+    if single:
+        who = "The winner" if single is winner else "The best single trial"
+        notes += training_notes(who, single.curve(objective), single.health)
+        notes += edge_notes(who, single, space) if single.params != space.defaults else []
+    notes += search_notes(experiment, search)
     baselines = {each.id: BASELINE_NAMES[each.model] for each in manifest.baselines}
     for trial in experiment.trials.values():
         if trial.error and trial.search in baselines:
             notes.append(f"The baseline {baselines[trial.search]} failed: {trial.error}")
     if manifest.origin:
-        warm = sum(trial.searched in search.starts for trial in tried[1:])
+        starts = [(s.get("model", model), s) for s in search.starts]
+        points = [(name, search.spaces[name].nearest(start)) for name, start in starts]
+        warm = sum((trial.model, trial.searched) in points for trial in tried[1:])
         notes.append(
             f"The search tried {warm} of the best trials of {manifest.origin}, after the defaults."
             if warm
@@ -55,12 +70,23 @@ def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
         "params": winner.params,
         "epoch": winner.best_epoch(objective),
         "still_rising": is_still_rising(winner.curve(objective)),
+        "latency_ms": winner.latency_ms,
+        "members": _members(winner),
         "validation": winner.confirmed(objective) or {},
         "test": _scores(experiment, winner.search)["test"],
         "model": folders.get("delivered"),
         "tested_model": folders.get("tested"),
         "fitted_on": {key: _seen(experiment, t) for key, t in refits.items() if t},
     }
+
+
+def _members(winner: Trial) -> list[WinningMember]:
+    if winner.choice is None:
+        return [{"trial": winner.id, "model": winner.model, "params": winner.params, "weight": 1.0}]
+    return [
+        {"trial": trial, "model": each["model"], "params": each["params"], "weight": each["weight"]}
+        for trial, each in zip(winner.choice.trials, winner.params["members"], strict=True)
+    ]
 
 
 def _seen(experiment: Experiment, refit: Trial) -> str:

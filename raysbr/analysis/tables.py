@@ -7,10 +7,11 @@ from raysbr.analysis.cells import Table, number, percent, setting, span
 from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner, Winner
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, metric_label
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment, ranked
 
 HEADLINE = ("recall_at_20", "mrr_at_20", "ndcg_at_20")
-ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend")
+ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend", "new_repeats")
 
 
 def metrics_table(
@@ -59,7 +60,10 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     trials += [
         trial for trial in experiment.search_trials() if trial.status in ("failed", "running")
     ]
-    keys = list(dict.fromkeys(key for plan in manifest.searches for key in plan.space.search))
+    spaces = [space for plan in manifest.searches for space in plan.spaces.values()]
+    keys = list(dict.fromkeys(key for space in spaces for key in space.search))
+    is_auto = bool(manifest.searches[0].contenders)
+    has_devices = any(device != "cpu" for trial in trials for device in trial.devices)
     labels = {plan.id: plan.label for plan in manifest.searches}
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
     labelled = manifest.kind == "ablation"
@@ -69,12 +73,16 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
         scored = bool(trial.epochs) and trial.status != "failed"
         best = trial.best(manifest.objective) if scored else {}
         search = manifest.spaces[trial.model].search
+        outcome = "too slow" if trial.barred and scored else trial.status
         rows.append(
             [
                 labels.get(trial.search, trial.id) if labelled else trial.id,
-                f"{trial.status} ({trial.version})" if has_versions else trial.status,
+                *[trial.model] * is_auto,
+                f"{outcome} ({trial.version})" if has_versions else outcome,
                 *(percent(best.get(metric)) for metric in shown),
                 number(trial.best_epoch(manifest.objective) if scored else None),
+                number(trial.latency_ms, ".1f"),
+                *[", ".join(dict.fromkeys(trial.devices))] * has_devices,
                 *(
                     setting(trial.params[key])
                     if key in search and search[key].applies(trial.params)
@@ -83,9 +91,22 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
                 ),
             ]
         )
-    columns = ["Trial", "Outcome", *map(metric_label, shown), "Epoch", *keys]
-    caption = "Validation, in percent, best epoch."
+    columns = ["Trial", *["Model"] * is_auto, "Outcome", *map(metric_label, shown), "Epoch", "ms"]
+    columns += [*["Device"] * has_devices, *keys]
+    caption = "Validation, in percent, best epoch. Under ms is the time of one request."
     return Table("leaderboard", "Leaderboard", columns, rows, caption, keys[::-1])
+
+
+def _members_table(experiment: Experiment, best: SweepWinner) -> Table:
+    objective, rows = experiment.manifest.objective, []
+    for member in best["members"]:
+        trial = experiment.trials.get(member["trial"])
+        alone = trial.best(objective)[objective] if trial and trial.epochs else None
+        cells = number(member["weight"], ".2f"), percent(alone)
+        rows.append([member["trial"], short_name(member["model"]), *cells])
+    columns = ["Trial", "Model", "Weight", f"{metric_label(objective)} alone"]
+    caption = f"Validation, in percent. One request takes {best['latency_ms'] or 0:.1f} ms."
+    return Table("ensemble", "Ensemble", columns, rows, caption)
 
 
 def study_tables(result: ExperimentResult) -> list[Table]:
@@ -172,5 +193,6 @@ def result_tables(
         board = replace(board, caption=f"{board.caption} Importance: {importance}.")
     tables = [board]
     if best := result["best"]:
+        tables += [_members_table(experiment, best)] * ("members" in best["params"])
         tables.append(_sweep_scores(result, best))
     return tables

@@ -30,11 +30,26 @@ Margin = Annotated[
 
 @with_groups(run=run_options, data=data_options)
 def sweep(
-    model: flags.Model,
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A name from `raysbr models`, FILE.py:Class, or `auto` to search over models too.",
+            show_default=False,
+        ),
+    ],
     run: "RunOptions",
     data: DataOptions,
     trials: Annotated[int | None, typer.Option(help="In all. Default: 20.")] = None,
-    hours: Annotated[float | None, typer.Option(help="Start no trial after this long.")] = None,
+    hours: Annotated[
+        float | None, typer.Option(help="Start no trial after this long. `auto` ends within it.")
+    ] = None,
+    ensemble: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="End with a mix of up to N trials. For `auto`: 5."),
+    ] = None,
+    max_latency: Annotated[
+        float | None, typer.Option(metavar="MS", help="The winner must answer a request in this.")
+    ] = None,
     from_sweep: Annotated[
         str | None,
         typer.Option(
@@ -50,7 +65,9 @@ def sweep(
 ) -> None:
     """Search a model's settings, then test the winner and fit it on all of the log."""
     _run(
-        lambda it: it.sweep(model, space, preset, trials, hours, from_sweep, register),
+        lambda it: it.sweep(
+            model, space, preset, trials, hours, from_sweep, register, ensemble, max_latency
+        ),
         run,
         data,
         settings,

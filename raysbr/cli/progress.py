@@ -9,8 +9,9 @@ from raysbr.cli.output import print_notes
 from raysbr.experiments.driver import Observer
 from raysbr.experiments.plans import Plan
 from raysbr.metrics import metric_label
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
-from raysbr.record.schema import UNLIMITED, Trial
+from raysbr.record.schema import AUTO, UNLIMITED, Trial
 from raysbr.redaction import printable
 
 MOST_SHOWN = 12
@@ -42,7 +43,7 @@ class LiveProgress(Observer):
         self.running[trial.id] = trial
         if trial.status != "running":
             del self.running[trial.id]
-            self.ended += trial.refits is None and trial.search in self.ids
+            self.ended += not (trial.refits or trial.pool) and trial.search in self.ids
             style = {"completed": "", "pruned": "dim", "failed": "red"}[trial.status]
             line = f"[{self.ended}{self.budget}] {self._describe(trial)}"
             self.screen.print(line, style=style, soft_wrap=True)
@@ -60,10 +61,14 @@ class LiveProgress(Observer):
         name = trial.refits or trial.id
         if trial.search in self.labels:
             name = f"{self.labels[trial.search]}, seed {trial.seed}:"
+        elif trial.search == AUTO and not trial.refits and not trial.pool:
+            name += f" {trial.model}"
         stage = "refit " if trial.fold.scored else "fit on all of the log "
+        if trial.refits and trial.kept_by:
+            stage = f"fit of its member {short_name(trial.model)} "
         text = f"{name} {stage * bool(trial.refits)}{trial.status}, epoch {len(trial.epochs)}"
         if trial.error:
             return f"{text}: {trial.error}"
         if curve := trial.curve(self.objective):
             text += f", validation {metric_label(self.objective)} {100 * max(curve):.2f}"
-        return text
+        return f"{text}; it cannot win, since {trial.barred}" if trial.barred else text

@@ -135,9 +135,8 @@ def recommend(
         listed = [[*row, title or ""] for row, title in zip(listed, titles, strict=True)]
     columns = ["Item", "Score", *["Title"] * any(titles)]
     print_table(screen, Table("", "", columns, listed, _seen(recommender)))
-    reads_dwell = recommender.model.config.effective(False) != recommender.model.config.effective(
-        True
-    )
+    members = recommender.members
+    reads_dwell = any(m.config.effective(False) != m.config.effective(True) for _, m in members)
     notes = {
         f"Skipped as unknown: {', '.join(answer.unknown)}": answer.unknown,
         "No item is known, so these are the fallback's, ending in popular items.": answer.popular,
@@ -145,7 +144,7 @@ def recommend(
             reads_dwell and recommender.model.has_time and not time
         ),
         "The model reads both domains in time order: give --time and --other-time.": (
-            model_class(recommender.saved.model).merges_domains
+            any(model_class(name).merges_domains for name, _ in members)
             and recommender.model.has_time
             and other
             and not (time and other_time)
@@ -153,7 +152,7 @@ def recommend(
         "The model was fitted without times, so --time has no effect.": time
         and not recommender.model.has_time,
         f"The model reads event types ({', '.join(kinds)}): give --type for each item.": (
-            kinds and getattr(recommender.model.config, "event_types", False) and not types
+            kinds and any(getattr(m.config, "event_types", False) for _, m in members) and not types
         ),
         f"The model knows no event type {', '.join(odd_types)}.": odd_types,
         SIMULATED: recommender.saved.simulated,

@@ -167,6 +167,27 @@ class Clicks:
             )
         return part
 
+    def narrowed(self, code_of: Tensor, max_length: int) -> "Clicks":
+        """In a smaller vocabulary, in which an item with the code -1 is skipped."""
+        item = code_of.index_select(0, self.item)
+        is_known = (item >= 0).long()
+        known = self.sum(is_known)
+        later = self.spread(known.cumsum(0)) - is_known.cumsum(0)
+        kept = (item >= 0) & (later < max_length)
+        length = known.clamp(max=max_length)
+        owner, position = unpack(length, int(length.sum()))
+        nodes = ((owner << 32 | item[kept]).unique() >> 32).bincount(minlength=self.rows)
+        return Clicks(
+            item=item[kept],
+            owner=owner,
+            position=position,
+            time=None if self.time is None else self.time[kept],
+            length=length,
+            host_length=length.int().cpu().numpy(),
+            host_nodes=nodes.int().cpu().numpy(),
+            kind=None if self.kind is None else self.kind[kept],
+        )
+
     def sum(self, values: Tensor) -> Tensor:
         """Per row, the sum over its clicks."""
         return values.new_zeros(self.rows, *values.shape[1:]).index_add_(0, self.owner, values)
@@ -240,6 +261,11 @@ class Batch:
         """This worker's part of it, from each domain's loss per row."""
         counts = (max(count, 1) for count in self.global_counts)
         return torch.stack([each.sum() / n for each, n in zip(losses, counts, strict=True)]).sum()
+
+    def narrowed(self, codes: Sequence[Tensor], max_length: int) -> "Batch":
+        """Its inputs as a model with smaller vocabularies reads them. For scoring alone."""
+        sides = zip(self.sides, codes, strict=True)
+        return replace(self, sides=tuple(side.narrowed(each, max_length) for side, each in sides))
 
     def alone(self, domain: int) -> "Batch":
         """A batch whose targets are all in `domain`, as a single-domain model sees it."""

@@ -1,4 +1,4 @@
-"""The settings that matter only with an item table, event types or a target event."""
+"""The settings that matter only with some data, such as an item table or event types."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,21 @@ from raysbr.spaces.space import Dimension, StudyDeclaration
 SEARCHED = {
     "features": Dimension(choices=[True, False]),
     "other_events": Dimension(choices=[0.0, 0.1, 0.25, 0.5, 1.0]),
+    "new_repeats": Dimension(choices=[0.0, 0.03, 0.1, 0.3]),
 }
+FEWEST_UNKNOWN, FEWEST_REPEATS = 0.02, 0.05  # shares of validation, for a search of new_repeats
+
+
+def searched_keys(dataset: Dataset) -> dict[str, Dimension]:
+    """Those that a neural model's own space gains on this data."""
+    left_out, summary = idle_keys(dataset), dataset.summary
+    if (
+        not dataset.rules.score_unknown
+        or summary["unknown_share"]["validation"] < FEWEST_UNKNOWN
+        or (summary["repeat_share"]["validation"] or 0) < FEWEST_REPEATS
+    ):
+        left_out.add("new_repeats")
+    return {key: each for key, each in SEARCHED.items() if key not in left_out}
 
 
 def idle_keys(dataset: Dataset) -> set[str]:

@@ -57,12 +57,13 @@ def run_experiment(
             mirror.note(trial)
             observer.changed(trial)
 
-        def out_of_time() -> bool:
-            return plan.hours is not None and lock.seconds >= plan.hours * 3600
-
         searches = plan.searches + experiment.manifest.baselines
+        if any(search.contenders for search in searches):
+            searches.reverse()  # The baselines come out of the hours, and not after them.
         try:
-            coordinator = Coordinator(experiment, searches, on_change, out_of_time)
+            coordinator = Coordinator(
+                experiment, searches, on_change, lambda: lock.seconds, plan.sampler
+            )
             if coordinator.has_work():
                 _run_on_ray(coordinator, dataset, run, lock.stop_requested, mirror)
                 if lock.stop_requested.is_set():
@@ -117,6 +118,11 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
         return
     has_winner = any(experiment.winner(search.id) for search in plan.searches)
     own = [t for t in experiment.trials.values() if t.search in {s.id for s in plan.searches}]
+    if not has_winner and (slow := [t.latency_ms for t in own if t.barred and t.latency_ms]):
+        raise RunError(
+            f"no trial answers a request within --max-latency {plan.searches[0].max_latency_ms:g}. "
+            f"The fastest takes {min(slow):.3g} ms"
+        )
     failed = [trial for trial in own if trial.error and bool(trial.refits) == has_winner]
     cause, count = Counter(trial.error for trial in failed).most_common(1)[0]
     if has_winner:

@@ -11,8 +11,18 @@ from raysbr.errors import InputError
 from raysbr.experiments.data_keys import check_columns, idle_keys
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class, short_name
-from raysbr.record.schema import FINALISTS, Given, Kind, SearchPlan, Study, Trial, Variant
-from raysbr.search.proposals import warm_starts
+from raysbr.record.schema import (
+    AUTO,
+    FINALISTS,
+    Contender,
+    Given,
+    Kind,
+    SearchPlan,
+    Study,
+    Trial,
+    Variant,
+)
+from raysbr.search.proposals import WARM_STARTS, Sampler, warm_starts
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
@@ -27,7 +37,7 @@ class Plan:
     searches: list[SearchPlan]
     studies: list[Study] = field(default_factory=list)
     baselines: list[SearchPlan] = field(default_factory=list)
-    hours: float | None = None
+    sampler: Sampler | None = None  # an object from Python, which is not stored
     given: Given = field(default_factory=Given)
     register: str | None = None  # the name in MLflow's registry that gets the delivered model
     notes: Sequence[str] = ()
@@ -42,18 +52,20 @@ def _tuning(
     model: str, space: Space, dataset: Dataset, trials: int, seed: int, seeds: int
 ) -> SearchPlan:
     is_large = dataset.summary["examples"]["validation"] > 2 * SCREENED_CASES
-    runs = 1 if issubclass(model_class(model), CountingModel) else seeds
+    runs = 1 if model == AUTO or issubclass(model_class(model), CountingModel) else seeds
+    has_choice = bool(space.search) or model == AUTO
     return SearchPlan(
         id=short_name(model),
         label=short_name(model),
         model=model,
         space=space.fixing({}),
-        trials=trials if space.search else 1,
+        trials=trials if has_choice else 1,
         seed=seed,
         validation_fold=FoldSpec.scoring(Period.VALIDATION, dataset.rules),
         test_fold=FoldSpec.scoring(Period.TEST, dataset.rules),
         test_seeds=list(range(seed, seed + runs)),
-        screened_cases=SCREENED_CASES if space.search and trials > FINALISTS and is_large else None,
+        screened_cases=SCREENED_CASES if has_choice and trials > FINALISTS and is_large else None,
+        has_time=dataset.log.time is not None,
     )
 
 
@@ -65,17 +77,26 @@ def _variant(name: str, searches: Sequence[SearchPlan], **fields: Any) -> Varian
 
 
 def sweep_plan(
-    model: str, space: Space, dataset: Dataset, trials: int, hours: float | None, seed: int
+    model: str,
+    space: Space,
+    dataset: Dataset,
+    trials: int,
+    hours: float | None,
+    seed: int,
+    most_members: int = 1,
+    max_latency_ms: float | None = None,
+    contenders: Mapping[str, Contender] | None = None,
 ) -> Plan:
     search = _tuning(model, space, dataset, trials, seed, seeds=1)
-    search.saves_model = True
+    search.saves_model, search.hours, search.contenders = True, hours, dict(contenders or {})
+    search.most_members, search.max_latency_ms = most_members, max_latency_ms
     if not dataset.summary["ready_made"]:  # A test file is never fitted.
         search.delivered_fold = FoldSpec(tuple(Period), (), dataset.rules)
     baselines = [
         _baseline(name, dataset, seed)
         for name in (*BASELINES, *["content"] * bool(dataset.log.items))
     ]
-    return Plan("sweep", {model: search.space}, [search], hours=hours, baselines=baselines)
+    return Plan("sweep", search.spaces, [search], baselines=baselines)
 
 
 def _baseline(model: str, dataset: Dataset, seed: int) -> SearchPlan:
@@ -88,7 +109,11 @@ def _baseline(model: str, dataset: Dataset, seed: int) -> SearchPlan:
 
 def started_from(plan: Plan, origin: str, best_first: Sequence[Trial]) -> Plan:
     [search] = plan.searches
-    search = search.model_copy(update={"starts": warm_starts(search.space, best_first)})
+    starts = warm_starts(search.space, best_first)
+    if search.contenders:
+        usable = [trial for trial in best_first if trial.model in search.contenders]
+        starts = [trial.params | {"model": trial.model} for trial in usable[:WARM_STARTS]]
+    search = search.model_copy(update={"starts": starts})
     return replace(plan, searches=[search], origin=origin)
 
 

@@ -13,6 +13,8 @@ from raysbr.data.protocol.folds import make_fold
 from raysbr.data.protocol.item_join import with_items
 from raysbr.errors import InputError, RunError
 from raysbr.experiments.options import RunOptions, check_registered_name
+from raysbr.models.ensemble import Ensemble, EnsembleConfig, Member
+from raysbr.models.registry import config_of, short_name
 from raysbr.record.experiment import check_name
 from raysbr.record.folder import Folder, is_partial
 from raysbr.redaction import describe
@@ -82,11 +84,19 @@ def refit(
         epochs=saved.epochs,
     )
     if not _is_fitted_already(folder, saved, data):
-        trainer = Trainer(saved.model, config, make_fold(log, fold), saved.seed, placement)
-        for epoch in range(1, (saved.epochs or trainer.epochs) + 1):
-            on_epoch(epoch, trainer.train_epoch())
-        notes += training_notes("The model", [], trainer.health())
-        save_model(folder, saved.model, trainer.model, data)
+        alone = Member(model=saved.model, params=config.model_dump(), epochs=saved.epochs or 0)
+        models = []
+        for member in config.members if isinstance(config, EnsembleConfig) else [alone]:
+            own = config_of(member)
+            fitted = make_fold(log, fold.with_threshold(own.min_item_count))
+            trainer = Trainer(member.model, own, fitted, saved.seed, placement)
+            for epoch in range(1, (member.epochs or trainer.epochs) + 1):
+                on_epoch(epoch, trainer.train_epoch())
+            who = "The model" if member is alone else f"The member {short_name(member.model)}"
+            notes += training_notes(who, [], trainer.health())
+            models.append(trainer.model)
+        model = Ensemble.of(config, models) if isinstance(config, EnsembleConfig) else models[0]
+        save_model(folder, saved.model, model, data)
     if data.fitted_until and saved.fitted_until and data.fitted_until < saved.fitted_until:
         notes.append("This log ends before the one that the source model was fitted on.")
     result: RefitResult = {

@@ -13,6 +13,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import Frames
 from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError
+from raysbr.experiments import auto
 from raysbr.experiments.driver import Observer, run_experiment
 from raysbr.experiments.inheriting import inherited_data, under_stored_rule
 from raysbr.experiments.loading import load_data
@@ -31,16 +32,20 @@ from raysbr.experiments.space_choice import SpaceChoice, idle_notes
 from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import MOST_SEEDS, UNLIMITED, Given, Manifest, Trial
-from raysbr.spaces.space import SpaceFile
+from raysbr.record.schema import AUTO, MOST_MEMBERS, MOST_SEEDS, UNLIMITED, Given, Manifest, Trial
+from raysbr.search.proposals import Sampler
+from raysbr.spaces.files import with_sampler
+from raysbr.spaces.space import Space, SpaceFile
 
-DEFAULT_TRIALS = 20
+DEFAULT_TRIALS, AUTO_MEMBERS = 20, 5
 RANGES = {
     "trials": (1, 1_000_000),
     "tune": (0, 1_000_000),
     "hours": (1e-9, 1_000_000),
     "seeds": (1, MOST_SEEDS),
     "margin": (1e-6, 100),
+    "ensemble": (1, MOST_MEMBERS),
+    "max_latency": (1e-3, 1_000_000),
 }
 
 
@@ -65,22 +70,49 @@ class Request:
         hours: float | None = None,
         from_sweep: str | None = None,
         register: str | None = None,
+        ensemble: int | None = None,
+        max_latency: float | None = None,
+        sampler: str | Sampler | None = None,
     ) -> Result:
-        _check_ranges(trials=trials, hours=hours)
+        _check_ranges(trials=trials, hours=hours, ensemble=ensemble, max_latency=max_latency)
         check_registered_name(register)
-        model = self._resolve(model)
+        model = AUTO if model.lower() == AUTO else self._resolve(model)
+        if model == AUTO and (space or preset):
+            raise InputError("auto searches each model's own space: give no --space or --preset")
         if from_sweep:
             earlier, given = self._inherit(from_sweep, model)
-            preset = preset or (None if space else given.preset)
-        choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs)
-        dataset = self._load([model])
-        file = self._space(choice, dataset)
-        if not file.search and ((trials or 1) > 1 or hours):
-            self.notes.append("The space has nothing to search, so the sweep is one trial.")
-        trials = trials or (UNLIMITED if hours else DEFAULT_TRIALS)
-        plan = replace(
-            sweep_plan(model, file, dataset, trials, hours, self.run.seed), register=register
+            preset = preset or (None if space or model == AUTO else given.preset)
+        if model == AUTO:
+            dataset, files = self._auto_spaces()
+        else:
+            choice = SpaceChoice.read(model, space, preset, self.settings, self.epochs)
+            dataset = self._load([model])
+            files = {model: self._space(choice, dataset)}
+            if not files[model].search and ((trials or 1) > 1 or hours):
+                self.notes.append("The space has nothing to search, so the sweep is one trial.")
+        if isinstance(sampler, str):
+            files, sampler = {m: with_sampler(file, sampler) for m, file in files.items()}, None
+        elif isinstance(sampler, Sampler):
+            self.notes.append(f"Trials were proposed by a {type(sampler).__name__} from Python.")
+        elif sampler is not None:
+            raise InputError(f"sampler must be a name or one of Optuna's samplers, not {sampler!r}")
+        if begun := self._stored and self._stored.searches[0]:
+            ensemble, max_latency = (
+                ensemble or begun.most_members,
+                max_latency or begun.max_latency_ms,
+            )
+        plan = sweep_plan(
+            model,
+            files.get(model, Space()),
+            dataset,
+            trials or (UNLIMITED if hours else DEFAULT_TRIALS),
+            hours,
+            self.run.seed,
+            ensemble or (AUTO_MEMBERS if model == AUTO else 1),
+            max_latency,
+            auto.contenders(files, dataset) if model == AUTO else None,
         )
+        plan = replace(plan, register=register, sampler=sampler)
         plan = started_from(plan, from_sweep, earlier) if from_sweep else plan
         return self._run(plan, dataset, preset)
 
@@ -120,24 +152,34 @@ class Request:
         seeds: int = 5,
         margin: float | None = None,
     ) -> Result:
-        """A setting applies to each model that has its key."""
         _check_ranges(trials=trials, seeds=seeds, margin=margin)
         models, spaces = list(dict.fromkeys([*map(self._resolve, models), "pop"])), spaces or {}
+        for name in spaces.keys() - map(short_name, models):
+            raise InputError(f"--space names {name!r}, which is not among the models")
+        choices = self._choices(models, spaces)
+        dataset = self._load(models)
+        files = {choice.model: self._space(choice, dataset) for choice in choices}
+        plan = comparison_plan(files, dataset, trials, seeds, self.run.seed)
+        return self._run(with_margin(plan, margin), dataset)
+
+    def _choices(self, models: Sequence[str], spaces: Mapping[str, Path]) -> list[SpaceChoice]:
+        """A setting applies to each model that has its key."""
         keys = {model: model_class(model).Config.model_fields for model in models}
         for key in self.settings:
             if not any(key in known for known in keys.values()):
                 raise InputError(f"none of the models has the setting {key!r}")
-        for name in spaces.keys() - map(short_name, models):
-            raise InputError(f"--space names {name!r}, which is not among the models")
         choices = []
         for model in models:
             own = {key: value for key, value in self.settings.items() if key in keys[model]}
             path = spaces.get(short_name(model))
             choices.append(SpaceChoice.read(model, path, None, own, self.epochs))
-        dataset = self._load(models)
-        files = {choice.model: self._space(choice, dataset) for choice in choices}
-        plan = comparison_plan(files, dataset, trials, seeds, self.run.seed)
-        return self._run(with_margin(plan, margin), dataset)
+        return choices
+
+    def _auto_spaces(self) -> tuple[Dataset, dict[str, SpaceFile]]:
+        dataset, stored = self._load([]), self._stored
+        begun = list(stored.searches[0].contenders) if stored else []
+        choices = self._choices(begun or auto.suitable_models(dataset), {})
+        return dataset, {choice.model: self._space(choice, dataset) for choice in choices}
 
     @cached_property
     def _stored(self) -> Manifest | None:
@@ -175,7 +217,7 @@ class Request:
         values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
         settings = {key: values[key] for key in self.settings}
         given = Given(preset=preset, settings=settings, epochs=self.epochs)
-        spaces = [(search.model, search.space) for search in plan.searches]
+        spaces = [pair for search in plan.searches for pair in search.spaces.items()]
         self.notes += idle_notes(spaces, self.settings, self.epochs, dataset)
         fitted = cache(lambda: make_fold(dataset.log, plan.searches[0].validation_fold).fitted)
         for model, space in spaces:
@@ -188,14 +230,16 @@ class Request:
     def _inherit(self, name: str, model: str) -> tuple[list[Trial], Given]:
         """Takes over that sweep's flags. Returns its trials, best first, and what it was given."""
         sweep = Experiment.open(Folder.at(self.run.out), name)
-        trials = ranked(
-            sweep.search_trials(short_name(model) + sweep.manifest.id_suffix),
-            sweep.manifest.objective,
-        )
+        own = sweep.search_trials()
+        if model != AUTO:
+            ids = (short_name(model) + sweep.manifest.id_suffix, AUTO)
+            own = [t for t in own if t.search in ids and short_name(t.model) == short_name(model)]
+        trials = ranked(own, sweep.manifest.objective)
         if not trials:
             raise InputError(f"--from {name}: it has no winner for {model}")
         # An experiment that is continued has already inherited.
-        origin, keys = self._stored or sweep.manifest, model_class(model).Config.model_fields
+        origin, models = self._stored or sweep.manifest, auto.MODELS if model == AUTO else [model]
+        keys = {key for each in models for key in model_class(each).Config.model_fields}
         self.data = inherited_data(self.data, origin, bool(self.frames), self.run.out)
         settings = {key: value for key, value in origin.given.settings.items() if key in keys}
         if self.data.min_item_count:
@@ -212,4 +256,6 @@ def _check_ranges(**values: float | None) -> None:
     for name, value in values.items():
         least, most = RANGES[name]
         if value is not None and not least <= value <= most:
-            raise InputError(f"--{name} must be from {least:g} to {most:,}, not {value}")
+            raise InputError(
+                f"--{name.replace('_', '-')} must be from {least:g} to {most:,}, not {value}"
+            )

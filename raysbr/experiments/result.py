@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from raysbr.analysis.result_types import ExperimentResult
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.serving.loading import load_from
 from raysbr.serving.recommender import Recommender
@@ -27,10 +28,17 @@ class Result:
         """Params and best-epoch validation metrics, best first."""
         objective = self.experiment.manifest.objective
         rows = [
-            {"trial": trial.id, "status": trial.status, "seed": trial.seed, objective: None}
+            {
+                "trial": trial.id,
+                "model": short_name(trial.model),
+                "status": trial.status,
+                "seed": trial.seed,
+                objective: None,
+            }
             | (trial.best(objective) if trial.epochs and not trial.error else {})
             | trial.params
             | {"epochs_run": len(trial.epochs), "seconds": trial.seconds, "error": trial.error}
+            | {"latency_ms": trial.latency_ms, "device": ", ".join(dict.fromkeys(trial.devices))}
             for trial in self.experiment.search_trials()
         ]
         table = pd.DataFrame(rows).drop(columns="domains", errors="ignore")

@@ -18,7 +18,7 @@ from raysbr.models.identity import code_digest
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.experiment import Experiment, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import DataRecord, Manifest
+from raysbr.record.schema import AUTO, DataRecord, Manifest
 from raysbr.redaction import redact
 from raysbr.tracking.store import Store
 from raysbr.versions import __version__, package_versions
@@ -27,6 +27,8 @@ from raysbr.versions import __version__, package_versions
 def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOptions) -> str:
     """The same command gives the same name, and any other experiment another."""
     models = "-".join(short_name(model) for model in list(plan.spaces)[:3])
+    first = plan.searches[0]
+    models = AUTO if first.contenders else models
     verb = {"sweep": "", "ablation": "ablate-", "comparison": "compare-"}[plan.kind]
     source = PurePath(data.data[0]).name.split(".")[0] if data.data else "frame"
     if source in ("train", "events", ""):
@@ -35,9 +37,8 @@ def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOption
     spaces = {model: space.model_dump() for model, space in plan.spaces.items()}
     code = [code_digest(model) for model in plan.spaces]
     tuning = max(search.trials for search in plan.searches) if plan.kind == "ablation" else None
-    identity = digest(
-        [dataset.fingerprint, spaces, code, tuning, run.seed, run.objective, plan.origin]
-    )
+    method = [plan.origin, first.max_latency_ms, plan.sampler and type(plan.sampler).__name__]
+    identity = digest([dataset.fingerprint, spaces, code, tuning, run.seed, run.objective, method])
     return re.sub(r"[^\w]+", "-", f"{verb}{models}-{source[:24]}-{identity}")
 
 
@@ -100,6 +101,7 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         "data fingerprint": manifest.data.fingerprint,
         "seed": manifest.seed,
         "objective": manifest.objective,
+        "--max-latency": manifest.searches[0].max_latency_ms,
     }
 
 
@@ -157,6 +159,10 @@ def _continued(stored: Experiment, now: Manifest) -> Manifest:
     for search in now.searches:
         if begun := searches.get(search.id):  # Its trials must stay comparable.
             search.screened_cases = begun.screened_cases
+            search.closed = begun.closed and (search.trials, search.hours) == (
+                begun.trials,
+                begun.hours,
+            )
         # A curve may share a config with a study, which must keep its label and its tests.
         if search.test_seeds or search.id not in searches:
             searches[search.id] = search

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from raysbr.data.dataset import Dataset
 from raysbr.errors import InputError
-from raysbr.experiments.data_keys import SEARCHED, check_columns, idle_keys, studies_of
+from raysbr.experiments.data_keys import check_columns, idle_keys, searched_keys, studies_of
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import model_class
 from raysbr.spaces.files import load_space, stated_keys
@@ -55,8 +55,7 @@ class SpaceChoice:
         defaults = model_class(self.model).Config.parse(file.defaults, self.model)
         if isinstance(defaults, NeuralConfig):
             check_columns(file.defaults, dataset)
-            decided = idle_keys(dataset) | self.fixed
-            added = {k: each for k, each in SEARCHED.items() if k not in decided}
+            added = {k: each for k, each in searched_keys(dataset).items() if k not in self.fixed}
             search = added | file.search if file.search and not self.from_own_file else file.search
             ablations = file.ablations | {
                 k: v for k, v in studies_of(dataset).items() if k not in file.ablations
@@ -71,8 +70,8 @@ class SpaceChoice:
         defaults = today.defaults | stored.defaults | {k: today.defaults[k] for k in self.stated}
         searched = today if self.from_own_file else stored
         search = {key: each for key, each in searched.search.items() if key not in self.fixed}
-        update = {"defaults": defaults, "search": search, "pruning": searched.pruning}
-        return today.model_copy(update=update)
+        method = {key: getattr(searched, key) for key in ("starts", "sampler", "pruning")}
+        return today.model_copy(update={"defaults": defaults, "search": search, **method})
 
 
 def idle_notes(

@@ -25,6 +25,7 @@ class Model(nn.Module):
     needs_items: ClassVar[bool] = False  # an item table
     counts_items: ClassVar[bool] = False  # a neural model with a graph of the fitted items
     merges_domains: ClassVar[bool] = False  # reads both domains' clicks as one sequence
+    gives_votes = False  # its scores are counts or similarities, and not log-probabilities
     # If set, only an item with at least this score is one that the model chose.
     candidate_floor: float | None = None
 
@@ -58,6 +59,8 @@ class Model(nn.Module):
 
 class CountingModel(Model):
     """Fits in one step. Its buffers may have any shape."""
+
+    gives_votes = True
 
     def __init__(self, config: Any, catalogues: Sequence[Catalogue], has_time: bool) -> None:
         super().__init__(config, catalogues, has_time)
@@ -164,7 +167,7 @@ class PerDomain(Model):
         super().__init__(members[0].config, catalogues, members[0].has_time)
         self.members = list(members)
         self.registered = nn.ModuleList(members)
-        self.candidate_floor = members[0].candidate_floor
+        self.candidate_floor, self.gives_votes = members[0].candidate_floor, members[0].gives_votes
 
     def parts(self, cases: Cases) -> list[tuple[Model, Cases]]:
         return [part for d, each in enumerate(self.members) for part in each.parts(cases.alone(d))]

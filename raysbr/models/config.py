@@ -82,6 +82,9 @@ class NeuralConfig(ModelConfig):
         description="weight in training of targets that are not the --target-event",
     )
     blend: float = Field(default=0.0, ge=0, description="weight of STAN's votes in the scores")
+    new_repeats: float = Field(
+        default=0.0, ge=0, description="odds that a last click on an unknown item comes again"
+    )
     loss: Literal["full", "sampled"] = Field(
         default="sampled", description="softmax over all or some items"
     )
@@ -139,6 +142,8 @@ class NeuralConfig(ModelConfig):
             unused |= {"unit_fusion"}
         if not self.features:
             unused |= {"without_columns", "shuffled_features"}
+        if self.fallback != "session":
+            unused |= {"new_repeats"}
         if not self.repeat_bonus:
             unused |= {"bonus_rate"}
         if self.scoring == "dot":

@@ -13,7 +13,7 @@ _IMPORT = re.compile(r"from (raysbr\.models[\w.]*) import (\w+)")
 # Every model runs through these. Of what they import, only the model's own parts count.
 _SHARED = (
     "data/batches", "data/features",
-    "data/protocol/folds", "metrics", "models/blended", "models/counting/stan",
+    "data/protocol/folds", "metrics", "models/ensemble", "models/counting/stan",
     "training/evaluation", "training/lists", "training/optimizer", "training/ranking",
     "training/trainer",
 )  # fmt: skip

@@ -6,7 +6,6 @@ from raysbr.data.protocol.folds import Catalogue
 from raysbr.errors import InputError
 from raysbr.models import plugins
 from raysbr.models.base import Model, NeuralModel, PerDomain
-from raysbr.models.blended import Blended
 from raysbr.models.config import ModelConfig
 from raysbr.models.counting.content import Content
 from raysbr.models.counting.itemknn import ItemKnn
@@ -19,6 +18,7 @@ from raysbr.models.cross_domain.datmdi import DatMdi
 from raysbr.models.cross_domain.dcmi import Dcmi
 from raysbr.models.cross_domain.ddghm import Ddghm
 from raysbr.models.cross_domain.mifn import Mifn
+from raysbr.models.ensemble import ENSEMBLE, Ensemble, Member, blended
 from raysbr.models.session.csrm import Csrm
 from raysbr.models.session.dpan4rec import Dpan4Rec
 from raysbr.models.session.fpmc import Fpmc
@@ -69,6 +69,8 @@ def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
         read = plugins.from_file if ".py:" in reference else plugins.from_entry_point
         plugin = read(reference)
         return register(plugin.from_format_1() if plugin.name in in_format_1 else plugin)
+    if reference.lower() == "auto":
+        raise InputError("auto is not a model but a kind of sweep: run `raysbr sweep auto`")
     known = [*MODELS, *plugins.entry_point_names()]
     raise InputError(
         f"unknown model {reference!r}{suggestion(reference, known)}. "
@@ -84,9 +86,15 @@ def register(plugin: plugins.Plugin) -> str:
 
 
 def model_class(name: str) -> type[Model]:
+    if name == ENSEMBLE:
+        return Ensemble
     if kind := MODELS.get(name) or _plugin_classes.get(name):
         return kind
     raise InputError(f"this version of raysbr has no model {name!r}")
+
+
+def config_of(member: Member) -> ModelConfig:
+    return model_class(member.model).Config.parse(member.params, short_name(member.model))
 
 
 def short_name(name: str) -> str:
@@ -112,4 +120,4 @@ def build_model(
     if not isinstance(model, NeuralModel):
         return model
     model.initialise()
-    return Blended(model) if model.config.blend else model
+    return blended(model) if model.config.blend else model

@@ -23,7 +23,7 @@ MANIFEST, BACKUP, RESULT = "experiment.json", "backup.json", "result.json"
 HEARTBEAT, STOP, LOCK = "driver.json", "stop", "lock"
 RESERVED_NAMES = ("cache", "mlflow")
 REPAIR = "The command that began it trains again what is lost"
-_TRIAL_ID = r"(?P<search>.+)-\d{4,}(-refit\d+|-delivered)?"
+_TRIAL_ID = r"(?P<search>.+)-\d{4,}(-ensemble)?(-refit\d+|-delivered)?(-member\d+)?"
 
 
 def check_name(name: str) -> str:
@@ -41,15 +41,28 @@ def experiment_names(out: Folder) -> list[str]:
 
 
 def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
-    """Trials that ended with a validation result, best first. Of equals, the earlier."""
+    """Trials that ended with a validation result, best first. Of equals, the earlier.
+
+    An ensemble that was kept comes first, and those that cannot win come last.
+    """
     scored = [t for t in trials if t.status in ("completed", "pruned") and t.refits is None]
     scored.sort(key=lambda trial: (-max(trial.curve(objective)), trial.id))
+    single = [trial for trial in scored if not (trial.barred or trial.pool)]
 
     def on_all_cases(trial: Trial) -> float:
         metrics = trial.confirmed(objective)
         return metrics[objective] if metrics else -1.0
 
-    return sorted(scored[:FINALISTS], key=on_all_cases, reverse=True) + scored[FINALISTS:]
+    return [
+        *(trial for trial in scored if trial.pool and not trial.barred),
+        *sorted(single[:FINALISTS], key=on_all_cases, reverse=True),
+        *single[FINALISTS:],
+        *(trial for trial in scored if trial.barred),
+    ]
+
+
+def best_of(trials: Iterable[Trial], objective: str) -> Trial | None:
+    return next((trial for trial in ranked(trials, objective) if not trial.barred), None)
 
 
 def trial_id(search: str, number: int) -> str:
@@ -150,12 +163,16 @@ class Experiment:
                 folder.remove(name)
 
     def search_trials(self, search: str | None = None) -> list[Trial]:
-        """The trials of one search, or of all but the baselines, without refits."""
+        """The trials of one search, or of all but the baselines, without refits and ensembles."""
         ids = {search} if search else {each.id for each in self.manifest.searches}
-        return [t for t in self.trials.values() if t.refits is None and t.search in ids]
+        return [t for t in self.trials.values() if not (t.refits or t.pool) and t.search in ids]
+
+    def ensembles(self, search: str) -> list[Trial]:
+        """Oldest first. A sweep that is extended chooses another."""
+        return [trial for trial in self.trials.values() if trial.pool and trial.search == search]
 
     def winner(self, search: str) -> Trial | None:
-        return next(iter(ranked(self.search_trials(search), self.manifest.objective)), None)
+        return best_of(self.search_trials(search) + self.ensembles(search), self.manifest.objective)
 
     def tested_refits(self, search: str) -> list[Trial]:
         """The tested refits of the search's winner."""
@@ -189,7 +206,8 @@ class Experiment:
 
 
 def _in_order(trial: Trial) -> tuple[str, int, str]:
-    return trial.search, int((trial.refits or trial.id).rpartition("-")[2]), trial.id
+    number = (trial.refits or trial.id).removesuffix("-ensemble").rpartition("-")[2]
+    return trial.search, int(number), trial.id
 
 
 def checkpoint_name(trial_id: str) -> str:
@@ -198,6 +216,15 @@ def checkpoint_name(trial_id: str) -> str:
 
 def model_folder(folder: Folder, refit: Trial) -> Folder:
     return folder / "models" / refit.id
+
+
+def kept_folder(folder: Folder, trial_id: str) -> Folder:
+    """Of a model that an ensemble may need. Where it is missing, it is trained again."""
+    return folder / "members" / trial_id
+
+
+def member_id(refit: str, place: int) -> str:
+    return f"{refit}-member{place}"
 
 
 def write_cases(folder: Folder, refit: Trial, table: Mapping[str, Any]) -> None:

@@ -24,6 +24,19 @@ def migrate_config(stored: Json, min_item_count: int) -> Json:
     return added | (NEURAL_IN_FORMAT_1 if is_neural else {}) | stored
 
 
+def migrate_tensors(stored: Json, config: Json) -> Json:
+    """Format 1 had names of its own for the two parts of a `blend`."""
+    if not config.get("blend") or any("mixed.0." in key for key in stored):
+        return stored
+
+    def renamed(key: str) -> str:
+        if "neural." in key:
+            return key.replace("neural.", "mixed.0.", 1)
+        return re.sub(r"(registered\.\d\.(bounds|item|position|age))$", r"mixed.1.\1", key)
+
+    return {renamed(key): tensor for key, tensor in stored.items()}
+
+
 def migrate_manifest(stored: Json) -> Json:
     summary, options = stored["data"]["summary"], stored["data"]["options"]
     rules = CaseRules(**summary["rules"])

@@ -7,12 +7,14 @@ from pydantic import BaseModel
 from raysbr.data.dataset import FoldSpec
 from raysbr.data.summary import DataSummary
 from raysbr.metrics import Metrics
+from raysbr.models.ensemble import Member
 from raysbr.spaces.space import Space
 from raysbr.versions import __version__
 
 FORMAT = 2
 UNLIMITED = 10**9  # trials, under a budget of hours
-MOST_SEEDS = 100
+MOST_SEEDS, MOST_MEMBERS = 100, 10
+AUTO = "auto"
 FINALISTS = 3  # of a screened search, among which all of validation chooses
 Kind = Literal["sweep", "ablation", "comparison"]
 
@@ -25,6 +27,9 @@ class Epoch(BaseModel):
     validation: Metrics | None = None  # under a screen, on its sample
     whole_validation: Metrics | None = None  # under a screen, if the epoch could win
     health: dict[str, float] = {}
+    other_seconds: float = 0.0  # of setting up and scoring
+    latency_ms: float | None = None  # of one request, measured after the first epoch
+    choosing_score: float | None = None  # on the sessions that choose an ensemble
 
     @property
     def cost(self) -> float:
@@ -38,6 +43,40 @@ class Screen(BaseModel):
     cases: int  # about
     objective: str
     bar: float  # on the sample, the score that the finalists had reached when the trial began
+
+
+class Candidate(BaseModel):
+    """A trial that may join an ensemble."""
+
+    trial: str
+    member: Member
+    latency_ms: float
+    final_seconds: float  # that its final fits would add
+
+
+class Pool(BaseModel):
+    """What an ensemble is chosen from, and its limits."""
+
+    candidates: list[Candidate]
+    rival: Candidate  # the best single trial
+    objective: str
+    most_members: int
+    max_latency_ms: float | None
+    most_seconds: float | None  # of final fits
+
+
+class Choice(BaseModel):
+    """An ensemble, and its score beside its rival's on the sessions that were held back."""
+
+    params: dict[str, Any]
+    trials: list[str]
+    score: float
+    rival_score: float
+    cases: int
+
+    @property
+    def is_one_trial(self) -> bool:
+        return len(self.trials) < 2 and not self.params["new_repeats"]
 
 
 class Trial(BaseModel):
@@ -56,6 +95,9 @@ class Trial(BaseModel):
     stop_after: int | None = None  # epochs of a refit
     saves_model: bool = False
     screen: Screen | None = None
+    # For an ensemble, its model is kept: from the best epoch by this objective, or a refit's last.
+    kept_by: str | None = None
+    pool: Pool | None = None  # if it chooses an ensemble
 
     status: Literal["running", "completed", "pruned", "failed"] = "running"
     started: float = 0.0
@@ -64,6 +106,9 @@ class Trial(BaseModel):
     test: Metrics | None = None
     error: str | None = None
     hosts: list[str] = []  # of each rank, as the workers saw it
+    devices: list[str] = []  # of each rank
+    choice: Choice | None = None
+    barred: str | None = None  # why it cannot win
 
     def curve(self, metric: str) -> list[float]:
         return [epoch.validation[metric] for epoch in self.epochs if epoch.validation]
@@ -89,6 +134,10 @@ class Trial(BaseModel):
     def seconds(self) -> float:
         return sum(epoch.cost for epoch in self.epochs)
 
+    @property
+    def latency_ms(self) -> float | None:
+        return next((epoch.latency_ms for epoch in self.epochs if epoch.latency_ms), None)
+
 
 class Progress(BaseModel):
     """What a worker answers after an epoch."""
@@ -97,8 +146,17 @@ class Progress(BaseModel):
     done: bool = False
     test: Metrics | None = None
     hosts: list[str] = []
+    devices: list[str] = []
+    choice: Choice | None = None
     error: str | None = None
     storage_error: str | None = None
+
+
+class Contender(BaseModel):
+    """One of the models that `auto` searches."""
+
+    space: Space
+    seconds: float  # that a trial is expected to take, until one has run
 
 
 class SearchPlan(BaseModel):
@@ -117,6 +175,17 @@ class SearchPlan(BaseModel):
     delivered_fold: FoldSpec | None = None  # if the model that is served sees more than the tested
     screened_cases: int | None = None  # the size of its trials' sample of validation
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
+    hours: float | None = None
+    closed: bool = False  # its hours ran out, so it starts no trial until it is given more
+    is_spent: bool = False  # every config of its space was tried before the budget ended
+    has_time: bool = True  # of the data
+    max_latency_ms: float | None = None
+    most_members: int = 1  # of its ensemble
+    contenders: dict[str, Contender] = {}  # of `auto`, cheapest first
+
+    @property
+    def spaces(self) -> dict[str, Space]:
+        return {m: each.space for m, each in self.contenders.items()} or {self.model: self.space}
 
 
 class Variant(BaseModel):

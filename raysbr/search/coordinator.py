@@ -1,15 +1,19 @@
 """Decides which trial runs next and which one stops. All that it knows is in the record."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from itertools import count
 
 from raysbr.errors import StorageError
-from raysbr.record.experiment import Experiment, ranked, trial_id
+from raysbr.record.experiment import Experiment, kept_folder, ranked, trial_id
 from raysbr.record.schema import FINALISTS, Progress, Screen, SearchPlan, Trial
-from raysbr.search.proposals import propose, searched_defaults
-from raysbr.search.pruning import should_prune
+from raysbr.search.allocation import models_in_turn, trial_seconds
+from raysbr.search.configs import Configs
+from raysbr.search.finals import Finals, reason_to_drop, refits
+from raysbr.search.proposals import Sampler
+from raysbr.search.pruning import Pruner
 from raysbr.training.diagnosis import has_stalled
 from raysbr.versions import __version__
 
@@ -22,14 +26,19 @@ class Coordinator:
         experiment: Experiment,
         plans: Sequence[SearchPlan],
         on_change: Callable[[Trial], None] = lambda trial: None,
-        out_of_time: Callable[[], bool] = lambda: False,
+        elapsed: Callable[[], float] = lambda: 0.0,
+        sampler: Sampler | None = None,
     ) -> None:
-        self.experiment, self.on_change, self.out_of_time = experiment, on_change, out_of_time
+        self.experiment, self.on_change, self.elapsed = experiment, on_change, elapsed
+        self.sampler = sampler
         self.objective = experiment.manifest.objective
         self.plans = {plan.id: plan for plan in plans}
         self.tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
         self.open_plans = list(plans)
         self.deaths: Counter[str] = Counter()
+        self.pruners: dict[tuple[str, str], Pruner] = {}
+        self.busy: set[str] = set()
+        self.slots = 1  # the most trials that have run at once
         for tried in self.tried.values():
             # Where nothing got going, the cause may have been the machine, and be mended by now.
             if all(trial.status == "failed" and not trial.epochs for trial in tried):
@@ -48,7 +57,12 @@ class Coordinator:
 
     def next_trial(self) -> Trial | None:
         """None means that nothing can start until a running trial ends."""
-        return self.waiting.popleft() if self.has_work() else None
+        if not self.has_work():
+            return None
+        trial = self.waiting.popleft()
+        self.busy.add(trial.id)
+        self.slots = max(self.slots, len(self.busy))
+        return trial
 
     def on_progress(self, key: str, progress: Progress) -> bool:
         """Record an epoch. Returns whether the trial goes on."""
@@ -60,6 +74,11 @@ class Coordinator:
             trial.version = f"{trial.version} and {__version__}" if trial.epochs else __version__
         trial.epochs = trial.epochs + new_epochs
         trial.hosts, trial.test, trial.error = progress.hosts, progress.test, progress.error
+        trial.devices = progress.devices or trial.devices
+        if progress.choice:
+            trial.choice, trial.params = progress.choice, progress.choice.params
+            trial.fold = trial.fold.with_threshold(trial.params["min_item_count"])
+        trial.barred = self._too_slow(trial) or reason_to_drop(trial)
         if progress.done:
             trial.status = "failed" if progress.error else "completed"
         elif has_stalled(trial.curve(self.objective), trial.params.get("patience", 0)):
@@ -67,11 +86,15 @@ class Coordinator:
         elif new_epochs and self._loses(trial):
             trial.status = "pruned"
         self._save(trial)
+        if trial.status != "running":
+            self.busy.discard(key)
+            self._drop_kept_models(self.plans[trial.search])
         return trial.status == "running"
 
     def on_death(self, key: str, cause: str) -> None:
         """The trial's process is gone. It goes on from its checkpoint, a few times."""
         self.deaths[key] += 1
+        self.busy.discard(key)
         trial = self.experiment.trials[key]
         if self.deaths[key] < ATTEMPTS:
             self.waiting.append(trial)
@@ -87,84 +110,150 @@ class Coordinator:
         self.on_change(trial)
         return trial
 
+    def _too_slow(self, trial: Trial) -> str | None:
+        limit = self.plans[trial.search].max_latency_ms
+        if limit and trial.latency_ms and trial.latency_ms > limit:
+            return f"a request takes {trial.latency_ms:.3g} ms"
+        return None
+
     def _loses(self, trial: Trial) -> bool:
-        tried = self.tried[trial.search]
-        # The defaults always run to the end: they are the yardstick of the search.
-        if trial.refits or trial is tried[0]:
+        plan = self.plans[trial.search]
+        if trial.refits:
             return False
-        rivals = (t.curve(self.objective) for t in tried if t is not trial and t.status != "failed")
-        rule = self.plans[trial.search].space.pruning
-        return should_prune(trial.curve(self.objective), rivals, rule)
+        if plan.contenders and (trial.barred or self._seconds_to_search(plan) <= 0):
+            return True
+        own = [each for each in self.tried[plan.id] if each.model == trial.model]
+        # A model's first trial always runs to the end: it is the yardstick of the search.
+        if trial is own[0]:
+            return False
+        if (key := (plan.id, trial.model)) not in self.pruners:
+            space = plan.spaces[trial.model]
+            self.pruners[key] = Pruner(
+                space.pruning, int(space.defaults.get("epochs", 1)), self.objective
+            )
+        return bool(trial.barred) or self.pruners[key].stops(trial, own)
+
+    def _finals(self, plan: SearchPlan) -> Finals:
+        return Finals(plan, self.tried[plan.id], self.objective, self.slots)
+
+    def _seconds_left(self, plan: SearchPlan) -> float | None:
+        return None if plan.hours is None else 3600 * plan.hours - self.elapsed()
+
+    def _seconds_to_search(self, plan: SearchPlan) -> float:
+        """`auto` keeps back the time of its final fits, and goes on until it has a winner."""
+        if (left := self._seconds_left(plan)) is None:
+            return math.inf
+        if not plan.contenders:
+            return left
+        finals = self._finals(plan)
+        has_begun = len(finals.tried) >= len(plan.contenders) or any(
+            trial.status != "failed" and not trial.barred for trial in finals.tried
+        )
+        return left - finals.seconds if has_begun else math.inf
 
     def _new_trial(self) -> Trial | None:
         for plan in list(self.open_plans):
-            tried = self.tried[plan.id]
-            has_gap = bool(tried) and tried[-1].id != trial_id(plan.id, len(tried) - 1)
-            if not tried or has_gap or (len(tried) < plan.trials and not self.out_of_time()):
-                return self._add(plan)
-            if all(trial.status != "running" for trial in tried):
-                if refit := self._refit(plan):
-                    return self._save(refit)
-                self.open_plans.remove(plan)
+            if trial := self._add(plan):
+                return trial
+            if all(trial.status != "running" for trial in self.tried[plan.id]):
+                if plan.hours and not (plan.closed or plan.is_spent):
+                    plan.closed = True
+                    self.experiment.save_manifest()
+                if final := self._ensemble(plan) or self._refit(plan):
+                    return self._save(final)
+                if not any(
+                    trial.status == "running" and trial.search == plan.id
+                    for trial in self.experiment.trials.values()
+                ):
+                    self.open_plans.remove(plan)
         return None
 
-    def _add(self, plan: SearchPlan) -> Trial:
+    def _add(self, plan: SearchPlan) -> Trial | None:
         """Under the lowest free number, so that a lost trial gets its own back."""
         tried = self.tried[plan.id]
         number = next(n for n in count() if trial_id(plan.id, n) not in self.experiment.trials)
-        tried.insert(number, self._proposal(plan, tried[:number]))
-        return self._save(tried[number])
-
-    def _proposal(self, plan: SearchPlan, tried: Sequence[Trial]) -> Trial:
-        space = plan.space
-        done = [trial.searched for trial in tried]
-        if not tried:
-            searched = searched_defaults(space)
-        elif starts := [point for point in plan.starts if point not in done]:
-            searched = starts[0]
-        else:
-            searched = propose(space, tried, self.objective, plan.seed)
-        params = space.defaults | searched
-        return Trial(
-            id=trial_id(plan.id, len(tried)),
-            search=plan.id,
-            model=plan.model,
-            params=params,
-            seed=plan.seed,
-            fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
-            searched=searched,
-            screen=self._screen(plan, tried),
-        )
+        seconds = math.inf
+        if 0 < number == len(tried):
+            if len(tried) >= plan.trials or plan.closed or plan.is_spent:
+                return None
+            seconds = self._seconds_to_search(plan)
+        earlier, models = tried[:number], [plan.model] * (seconds > 0)
+        if plan.contenders:
+            in_turn = models_in_turn(plan, earlier, self.objective)
+            models = [model for model in in_turn if trial_seconds(plan, tried, model) < seconds]
+        configs = Configs(plan, self.objective, self.sampler)
+        for model in models:
+            if (searched := configs.next_point(model, earlier)) is not None:
+                params = plan.spaces[model].defaults | searched
+                trial = Trial(
+                    id=trial_id(plan.id, number),
+                    search=plan.id,
+                    model=model,
+                    params=params,
+                    seed=plan.seed,
+                    fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
+                    searched=searched,
+                    screen=self._screen(plan, earlier),
+                    kept_by=self.objective if plan.most_members > 1 else None,
+                )
+                tried.insert(number, trial)
+                return self._save(trial)
+        plan.is_spent = bool(models) and not plan.contenders
+        return None
 
     def _screen(self, plan: SearchPlan, tried: Sequence[Trial]) -> Screen | None:
         """The bar only rises, so whichever trial ends as a finalist has passed its own."""
         if not plan.screened_cases:
             return None
-        reached = sorted(max(t.curve(self.objective)) for t in ranked(tried, self.objective))
+        reached = sorted(
+            max(t.curve(self.objective)) for t in ranked(tried, self.objective) if not t.barred
+        )
         bar = reached[-FINALISTS] if len(reached) >= FINALISTS else 0.0
         return Screen(cases=plan.screened_cases, objective=self.objective, bar=bar)
 
+    def _ensemble(self, plan: SearchPlan) -> Trial | None:
+        """One for each end of the search. It takes the place of any earlier one."""
+        if plan.most_members < 2:
+            return None
+        earlier, last = self.experiment.ensembles(plan.id), self.tried[plan.id][-1]
+        if earlier and earlier[-1].id.startswith(f"{last.id}-"):
+            return None
+        ensemble = self._finals(plan).ensemble(
+            self._seconds_left(plan) if plan.contenders else None
+        )
+        for trial in earlier if ensemble else []:
+            trial.barred = "the search went on after it"
+            self._save(trial)
+        return ensemble
+
     def _refit(self, plan: SearchPlan) -> Trial | None:
-        for winner in ranked(self.tried[plan.id], self.objective)[:1]:
-            refits = [(f"refit{seed}", seed, plan.test_fold) for seed in plan.test_seeds]
-            if plan.delivered_fold:
-                refits.append(("delivered", plan.seed, plan.delivered_fold))
-            for name, seed, fold in refits:
-                refit = Trial(
-                    id=f"{winner.id}-{name}",
-                    search=plan.id,
-                    model=plan.model,
-                    params=winner.params,
-                    seed=seed,
-                    fold=fold.with_threshold(winner.params["min_item_count"]),
-                    refits=winner.id,
-                    stop_after=winner.best_epoch(self.objective),
-                    saves_model=plan.saves_model,
-                )
-                earlier = self.experiment.trials.get(refit.id)
-                # A refit that failed under an earlier driver gets another chance.
-                retry = earlier and earlier.status == "failed" and refit.id not in self.deaths
-                if earlier is None or retry:
-                    self.deaths[refit.id] = 0
-                    return refit
+        trials, winner = self.experiment.trials, self.experiment.winner(plan.id)
+        if not winner or any(t.status == "running" for t in self.experiment.ensembles(plan.id)):
+            return None
+        for refit, members in refits(plan, winner, self.objective):
+            if not self._is_due(refit):
+                continue
+            busy = any(m.id in trials and trials[m.id].status == "running" for m in members)
+            for trial in filter(self._is_due, members if busy else [*members, refit]):
+                self.deaths[trial.id] = 0
+                return trial
         return None
+
+    def _is_due(self, refit: Trial) -> bool:
+        """A refit that failed under an earlier driver gets another chance."""
+        earlier = self.experiment.trials.get(refit.id)
+        return earlier is None or (earlier.status == "failed" and refit.id not in self.deaths)
+
+    def _drop_kept_models(self, plan: SearchPlan) -> None:
+        """Those of trials that can no longer join an ensemble, and of members that have."""
+        if plan.most_members < 2:
+            return
+        finals, trials = self._finals(plan), self.experiment.trials
+        needed = {trial.id for trial in [*finals.candidates, finals.winner] if trial}
+        for key in (self.experiment.folder / "members").names():
+            if key not in trials or key in needed or trials[key].status == "running":
+                continue
+            whole = trials.get(key.rpartition("-member")[0])
+            if not trials[key].refits or (whole and whole.status == "completed"):
+                folder = kept_folder(self.experiment.folder, key)
+                folder.filesystem.delete_dir(folder.path)

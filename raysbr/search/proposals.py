@@ -1,11 +1,12 @@
-"""Optuna's TPE proposes the next config from the trials on record.
+"""One of Optuna's samplers proposes the next config from the trials on record.
 
 The study is rebuilt from the record for each proposal. So a resumed sweep has all that an
 uninterrupted one has, and Optuna holds no state that a crash could leave behind.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,16 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from raysbr.record.experiment import ranked
 from raysbr.record.schema import Trial
-from raysbr.spaces.space import Dimension, Space
+from raysbr.spaces.space import Dimension, SamplerName, Space
 
 RANDOM_TRIALS = 6
 WARM_STARTS = 4
 MOST_REMEMBERED = 200  # the best half and the newest half, which keeps a proposal's cost flat
 ATTEMPTS_AT_A_NEW_CONFIG = 20
+MOST_LISTED = 10_000  # further combinations, after which a space that offers no new one is spent
+
+Point = dict[str, Any]
+Sampler = optuna.samplers.BaseSampler
 
 
 def distribution(dimension: Dimension) -> BaseDistribution:
@@ -46,40 +51,75 @@ def searched_defaults(space: Space) -> dict[str, Any]:
     }
 
 
-def warm_starts(space: Space, best_first: Sequence[Trial]) -> list[dict[str, Any]]:
+def warm_starts(space: Space, best_first: Sequence[Trial]) -> list[Point]:
     """The points of this space that lie nearest to an earlier search's best trials."""
     starts = [searched_defaults(space)]
     for trial in best_first:
-        point: dict[str, Any] = {}
-        for key, dimension in space.search.items():
-            if dimension.applies(space.defaults | point):
-                point[key] = dimension.nearest(trial.params.get(key, space.defaults[key]))
-        if point not in starts:
+        if (point := space.nearest(trial.params)) not in starts:
             starts.append(point)
     return starts[1 : 1 + WARM_STARTS]
 
 
-def propose(space: Space, trials: Sequence[Trial], objective: str, seed: int) -> dict[str, Any]:
-    """Values for the searched keys: ones not tried yet, if the sampler finds any."""
+def propose(
+    space: Space,
+    trials: Sequence[Trial],
+    objective: str,
+    seed: int,
+    is_new: Callable[[Point], bool],
+    sampler: Sampler | None = None,
+) -> Point | None:
+    """Values for the searched keys that have not been tried, or None if there are none left."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler_seed = int(np.random.default_rng([seed, len(trials)]).integers(2**32))
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        sampler = optuna.samplers.TPESampler(
-            seed=sampler_seed,
-            n_startup_trials=RANDOM_TRIALS,
-            multivariate=True,
-            group=True,
-            constant_liar=True,
-        )
+    sampled = (
+        ()
+        if space.sampler == "grid" and not sampler
+        else _sampled(space, trials, objective, seed, sampler)
+    )
+    with warnings.catch_warnings(action="ignore"):
+        points = chain(islice(sampled, ATTEMPTS_AT_A_NEW_CONFIG), space.points())
+        return next(filter(is_new, islice(points, MOST_LISTED + len(trials))), None)
+
+
+def _sampled(
+    space: Space, trials: Sequence[Trial], objective: str, seed: int, sampler: Sampler | None
+) -> Iterator[Point]:
+    """The sampler's choice and then, in case that was tried, other ones."""
+    own_seed = int(np.random.default_rng([seed, len(trials)]).integers(2**32))
+    sampler = sampler or _named_sampler(space.sampler, own_seed if space.sampler != "qmc" else seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.add_trials(_frozen(space, trial, objective) for trial in _remembered(trials, objective))
-    tried = [trial.searched for trial in trials]
-    for _ in range(ATTEMPTS_AT_A_NEW_CONFIG):
-        searched = ask(study.ask(), space)
-        if searched not in tried:
-            break
-        study.sampler = optuna.samplers.RandomSampler(sampler_seed := sampler_seed // 2 + 1)
-    return searched
+    if isinstance(sampler, optuna.samplers.QMCSampler):
+        # A new study begins its sequence again.
+        ranges = {key: distribution(dimension) for key, dimension in space.search.items()}
+        drawn = create_trial(state=TrialState.RUNNING)
+        sequence = (sampler.sample_relative(study, drawn, ranges) for _ in count())
+        yield from map(space.nearest, islice(sequence, len(trials) - 1, None))
+    remembered = _remembered(trials, objective)
+    if isinstance(sampler, optuna.samplers.TPESampler):
+        study.add_trials(_frozen(space, trial, objective) for trial in remembered)
+    else:
+        study.add_trials(_as_complete(space, remembered, objective))
+    yield ask(study.ask(), space)
+    study.sampler = optuna.samplers.RandomSampler(own_seed // 2 + 1)
+    while True:
+        yield ask(study.ask(), space)
+
+
+def _named_sampler(name: SamplerName, seed: int) -> Sampler:
+    samplers = optuna.samplers
+    match name:
+        case "tpe":
+            return samplers.TPESampler(
+                seed=seed,
+                n_startup_trials=RANDOM_TRIALS,
+                multivariate=True,
+                group=True,
+                constant_liar=True,
+            )
+        case "gp":
+            return samplers.GPSampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        case "qmc":
+            return samplers.QMCSampler(seed=seed, scramble=True)
+    return samplers.RandomSampler(seed)
 
 
 def ask(trial: optuna.Trial, space: Space) -> dict[str, Any]:
@@ -104,7 +144,7 @@ def _remembered(trials: Sequence[Trial], objective: str) -> Sequence[Trial]:
 
 
 def _frozen(space: Space, trial: Trial, objective: str) -> FrozenTrial:
-    """A failed trial counts as pruned with no result, so that TPE avoids its region."""
+    """A failed or too slow trial counts as pruned with no result, so TPE avoids its region."""
     point: dict[str, Any] = {
         "params": trial.searched,
         "distributions": {key: distribution(space.search[key]) for key in trial.searched},
@@ -112,7 +152,30 @@ def _frozen(space: Space, trial: Trial, objective: str) -> FrozenTrial:
     curve = trial.curve(objective)
     if trial.status == "running":
         return create_trial(state=TrialState.RUNNING, **point)
+    if trial.status == "failed" or trial.barred:
+        return create_trial(state=TrialState.PRUNED, **point)
     if trial.status == "completed":
         return create_trial(value=max(curve), **point)
-    reached = {len(curve): max(curve)} if trial.status == "pruned" else {}
+    reached = {len(curve): max(curve)}
     return create_trial(state=TrialState.PRUNED, intermediate_values=reached, **point)
+
+
+def _as_complete(space: Space, trials: Sequence[Trial], objective: str) -> Iterator[FrozenTrial]:
+    """Most samplers learn only from complete trials that have every key.
+
+    A pruned trial is given what the completed ones still gained from its epoch on.
+    """
+    curves = {t.id: t.curve(objective) for t in ranked(trials, objective) if not t.barred}
+    whole = [curves[t.id] for t in trials if t.id in curves and t.status == "completed"]
+    values = {
+        key: max(curve) + np.median([max(c) - max(c[: len(curve)]) for c in whole] or [0])
+        for key, curve in curves.items()
+    }
+    ranges = {key: distribution(dimension) for key, dimension in space.search.items()}
+    for trial in trials:
+        params = {key: each.nearest(trial.params[key]) for key, each in space.search.items()}
+        if trial.status == "running":
+            yield create_trial(state=TrialState.RUNNING, params=params, distributions=ranges)
+        else:
+            value = values.get(trial.id, min(values.values(), default=0))
+            yield create_trial(value=value, params=params, distributions=ranges)

@@ -14,6 +14,7 @@ from raysbr.data.reading.item_tables import read_item_tables
 from raysbr.data.reading.sources import Source
 from raysbr.errors import InputError
 from raysbr.models.base import Model
+from raysbr.models.ensemble import Ensemble, EnsembleConfig, members_of
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.registry import build_model, model_class, short_name
 
@@ -22,26 +23,44 @@ def with_new_items(
     name: str, model: Model, sources: Sequence[Source], options: DataOptions
 ) -> Model:
     """An item that the model has stays as it is, so the table may be the whole catalogue."""
+    members = members_of(name, model)
+    obstacles = [_obstacle(*member) for member in members]
+    if all(obstacles):
+        raise InputError(obstacles[0])
+    kinds = [
+        {n: e.kind for n, e in each.features.encoders.items()} if each.features else {}
+        for each in model.catalogues
+    ]
+    tables = read_item_tables(sources, [each.domain for each in model.catalogues], options, kinds)
+    added = [facts for facts, _ in tables]
+    # In an ensemble, a member that cannot take them keeps its vocabulary.
+    grown = [
+        each if obstacle else _grown(own_name, each, added)
+        for (own_name, each), obstacle in zip(members, obstacles, strict=True)
+    ]
+    if not isinstance(model.config, EnsembleConfig):
+        return grown[0]
+    catalogues = list(map(_extended, model.catalogues, added))
+    weights = [member.weight for member in model.config.members]
+    return Ensemble(model.config, catalogues, grown, weights).eval()
+
+
+def _obstacle(name: str, model: Model) -> str | None:
     reads_features = getattr(model.config, "features", model_class(name).needs_items)
     if not reads_features or not any(each.features for each in model.catalogues):
-        raise InputError("the model reads no item features, so new items need a refit")
+        return "the model reads no item features, so new items need a refit"
     # These count each item's neighbours, or give each item a place in a shuffle.
     if (
         getattr(model.config, "blend", 0)
         or getattr(model.config, "shuffled_features", False)
         or model_class(name).counts_items
     ):
-        raise InputError(
-            f"with these settings, {short_name(name)} cannot take new items without a refit"
-        )
-    kinds = [
-        {n: e.kind for n, e in each.features.encoders.items()} if each.features else {}
-        for each in model.catalogues
-    ]
-    tables = read_item_tables(sources, [each.domain for each in model.catalogues], options, kinds)
-    catalogues = [
-        _extended(old, facts) for old, (facts, _) in zip(model.catalogues, tables, strict=True)
-    ]
+        return f"with these settings, {short_name(name)} cannot take new items without a refit"
+    return None
+
+
+def _grown(name: str, model: Model, added: Sequence[ItemFacts | None]) -> Model:
+    catalogues = list(map(_extended, model.catalogues, added))
     grown, state = build_model(name, model.config, catalogues, model.has_time), model.state_dict()
     for path, table in grown.named_modules(remove_duplicate=False):
         if isinstance(table, ItemTable):

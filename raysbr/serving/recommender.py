@@ -14,6 +14,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN
 from raysbr.errors import InputError
 from raysbr.models.base import Model
+from raysbr.models.ensemble import members_of
 from raysbr.record.folder import Folder
 from raysbr.serving.new_items import with_new_items
 from raysbr.serving.queries import Query, Stock
@@ -64,6 +65,11 @@ class Recommender:
     def reading(self) -> dict[str, Any]:
         """The data options under which its log was read."""
         return {"detected": {}} | (self.saved.reading or {})
+
+    @property
+    def members(self) -> list[tuple[str, Model]]:
+        """By name, the models of an ensemble, or else the model itself."""
+        return members_of(self.saved.model, self.model)
 
     def add_items(
         self, *tables: str | PathLike[str] | pd.DataFrame, encoding: str | None = None

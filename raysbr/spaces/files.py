@@ -50,7 +50,20 @@ def load_space(
     defaults = kind.parse(chosen, f"settings of {model}").pinned().model_dump()
     search = _typed_search(kind, file, str(path))
     space = Space(search=search).fixing(fixed)
-    return file.model_copy(update={"defaults": defaults, "search": space.search})
+    starts = [
+        kind.parse(file.defaults | start, str(path)).model_dump(include=set(start))
+        for start in file.starts
+    ]
+    file = file.model_copy(update={"defaults": defaults, "search": space.search, "starts": starts})
+    return with_sampler(file, file.sampler)
+
+
+def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
+    sampler = Space.parse({"sampler": name}, "the space").sampler
+    ranges = [key for key, dimension in file.search.items() if dimension.is_continuous]
+    if sampler == "grid" and ranges:
+        raise InputError(f"the sampler grid needs a list of choices for {', '.join(ranges)}")
+    return file.model_copy(update={"sampler": sampler})
 
 
 def stated_keys(path: Path, preset: str | None) -> set[str]:
@@ -62,6 +75,7 @@ def stated_keys(path: Path, preset: str | None) -> set[str]:
 def _check_overrides(kind: type[ModelConfig], file: SpaceFile, where: str) -> None:
     overrides = {"defaults": file.defaults}
     overrides |= {f"presets.{name}": each for name, each in file.presets.items()}
+    overrides |= {f"starts.{place}": each for place, each in enumerate(file.starts)}
     for name, study in file.ablations.items():
         overrides[f"ablations.{name}.base"] = study.base
         for variant, changes in study.variants.items():

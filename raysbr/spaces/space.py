@@ -1,13 +1,15 @@
 """A search space: defaults, what to search, presets and ablations."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from raysbr.settings import Settings
 
 Value = bool | int | float | str
+SamplerName = Literal["tpe", "gp", "random", "qmc", "grid"]
 
 
 class Dimension(Settings):
@@ -46,11 +48,30 @@ class Dimension(Settings):
             raise ValueError("a log range needs low above 0")
         return self
 
+    @property
+    def is_continuous(self) -> bool:
+        return isinstance(self.low, float) and self.low != self.high
+
+    @property
+    def steps(self) -> Sequence[Any]:
+        """All of its values or, if it is continuous, its ends."""
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return range(self.low, self.high + 1)
+        return self.choices or list(dict.fromkeys([self.low, self.high]))
+
     def applies(self, params: Mapping[str, Any]) -> bool:
         return all(params[key] in values for key, values in self.when.items())
 
     def holds(self, value: Any) -> bool:
         return value in self.choices if self.choices else bool(self.low <= value <= self.high)
+
+    def place(self, value: Any) -> float:
+        """From 0 at its first value to 1 at its last."""
+        if self.choices:
+            return self.choices.index(value) / max(len(self.choices) - 1, 1)
+        low, high = self.steps[0], self.steps[-1]
+        low, value, high = (math.log(x) if self.log else x for x in (low, value, high))
+        return float((value - low) / ((high - low) or 1))
 
     def nearest(self, value: Any) -> Any:
         if not self.choices:
@@ -62,8 +83,9 @@ class Dimension(Settings):
 
 
 class Pruning(Settings):
-    """ASHA. At epochs g, g * r, g * r * r and so on, one trial in r goes on."""
+    """Under ASHA, at epochs g, g * r, g * r * r and so on, one trial in r goes on."""
 
+    kind: Literal["asha", "median", "hyperband", "none"] = "asha"
     enabled: bool = True
     grace_epochs: int = Field(default=1, ge=1)
     reduction_factor: int = Field(default=2, ge=2)
@@ -72,12 +94,33 @@ class Pruning(Settings):
 class Space(Settings):
     defaults: dict[str, Value] = {}
     search: dict[str, Dimension] = {}
+    starts: list[dict[str, Value]] = []  # tried after the defaults
+    sampler: SamplerName = "tpe"
     pruning: Pruning = Pruning()
 
     def fixing(self, values: Mapping[str, Any]) -> "Space":
         """The space with these keys held at these values."""
         search = {key: each for key, each in self.search.items() if key not in values}
-        return Space(defaults={**self.defaults, **values}, search=search, pruning=self.pruning)
+        own = {key: getattr(self, key) for key in Space.model_fields}
+        return Space(**own | {"defaults": {**self.defaults, **values}, "search": search})
+
+    def nearest(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of the searched keys that lie nearest to a config, or to a part of one."""
+        point: dict[str, Any] = {}
+        for key, dimension in self.search.items():
+            if dimension.applies(self.defaults | point):
+                point[key] = dimension.nearest(params.get(key, self.defaults[key]))
+        return point
+
+    def points(self, chosen: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
+        """Every combination, with the last key changing fastest."""
+        chosen = dict(chosen or {})
+        for key, dimension in self.search.items():
+            if key not in chosen and dimension.applies(self.defaults | chosen):
+                for value in dimension.steps:
+                    yield from self.points(chosen | {key: value})
+                return
+        yield chosen
 
 
 class StudyDeclaration(Settings):

@@ -5,6 +5,7 @@ import torch
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
+from raysbr.record.migrations import migrate_tensors
 from raysbr.record.schema import Epoch
 from raysbr.training.trainer import Trainer
 
@@ -27,7 +28,7 @@ def restore(trainer: Trainer, content: bytes | None) -> list[Epoch]:
         history = _EPOCHS.validate_json(stored.pop(HISTORY).numpy().tobytes())
     except (SafetensorError, KeyError, ValueError):
         return []
-    live = trainer.tensors()
+    stored, live = migrate_tensors(stored, trainer.model.config.model_dump()), trainer.tensors()
     if {k: v.shape for k, v in stored.items()} != {k: v.shape for k, v in live.items()}:
         return []
     for key, tensor in live.items():

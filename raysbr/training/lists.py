@@ -54,12 +54,14 @@ class Lister:
     the popular ones.
 
     With no known input the model chooses nothing, and a neural model otherwise chooses every item.
+    Under `new_repeats`, the session's own unknown items take their places among those.
     """
 
     @torch.no_grad()
     def __init__(self, model: Model, domain: int) -> None:
         self.model, self.domain = model.eval(), domain
         self.score = model.scorer(domain)
+        self.new_repeats: float = getattr(model.config, "new_repeats", 0)
         self.counts = torch.tensor(model.catalogues[domain].counts, dtype=torch.float32)
 
     def lists(
@@ -82,6 +84,8 @@ class Lister:
         score, is_plain = self.score, np.zeros(len(rows), bool)
         if isinstance(score, HeadScorer) and self.model.candidate_floor is None:
             is_plain = (cases.input_length[rows] > 0) & bool(score.items.sum().isfinite())
+            if self.new_repeats:
+                is_plain &= ~cases.has_unknown_input[rows]
             plain, step = rows[is_plain], size or MOST_ROWS
             for first, batch in zip(
                 range(0, len(plain), step), batcher.batches(plain, step), strict=True
@@ -108,10 +112,16 @@ class Lister:
             scores = torch.where(is_cold, self.counts.to(scores.device), scores)
             floor[cold] = float(self.counts.max()) + OWN_CLICKS + 1
         unknown = np.empty((len(rows), 0), np.int32)
-        if self.model.config.fallback == "session" and not np.isnan(floor).all():
-            own = np.where(np.isnan(floor)[:, None], NO_ITEM, _own_items(clicks, rows))
+        has_floor, odds = ~np.isnan(floor)[:, None], self.new_repeats
+        if self.model.config.fallback == "session" and (odds or has_floor.any()):
+            own = np.where(has_floor | bool(odds), _own_items(clicks, rows), NO_ITEM)
             step = np.where(cold, 1, np.maximum(np.spacing(floor), 1e-15))
-            scores, unknown = _below_floor(scores, own, floor, step)
+            back = np.arange(1, own.shape[1] + 1)
+            filler = floor[:, None] - step[:, None] * back
+            if odds:
+                total = scores.logsumexp(1, keepdim=True).cpu().numpy()
+                filler = np.where(has_floor, filler, total + np.log(odds / back))
+            scores, unknown = _with_own(scores, own, floor, filler.astype(np.float32))
         return Lists(rows, scores, unknown, has_nan)
 
 
@@ -123,11 +133,10 @@ def _own_items(clicks: Stream, rows: NDArray[np.intp]) -> NDArray[np.int32]:
     return np.where(np.tril(own[:, :, None] == own[:, None, :], -1).any(2), NO_ITEM, own)
 
 
-def _below_floor(
-    scores: Tensor, own: NDArray[np.int32], floor: NDArray[np.float32], step: NDArray[np.float32]
+def _with_own(
+    scores: Tensor, own: NDArray[np.int32], floor: NDArray[np.float32], filler: NDArray[np.float32]
 ) -> tuple[Tensor, NDArray[np.int32]]:
-    """Places the own items that the model did not choose just below those that it did."""
-    filler = (floor[:, None] - step[:, None] * np.arange(1, own.shape[1] + 1)).astype(np.float32)
+    """Gives the own items that the model did not choose, or does not know, the filler's scores."""
     is_unknown = (own < 0) & (own != NO_ITEM)
     needed = is_unknown.any(0)
     row, place = np.nonzero(own >= 0)

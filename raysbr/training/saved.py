@@ -6,21 +6,24 @@ from typing import Any, Self
 import numpy as np
 import safetensors.torch
 from pydantic import BaseModel
+from torch import Tensor
 
 from raysbr.data.dataset import FoldSpec, Log, describe_periods, iso_time
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.errors import DamagedError, InputError
 from raysbr.models.base import Model
+from raysbr.models.ensemble import ENSEMBLE, Ensemble, EnsembleConfig, members_of
 from raysbr.models.plugins import Plugin, entry_point_names, from_entry_point
 from raysbr.models.registry import (
     PLUGINS,
     build_model,
+    config_of,
     model_class,
     register,
     short_name,
 )
 from raysbr.record.folder import Folder
-from raysbr.record.migrations import migrate_config
+from raysbr.record.migrations import migrate_config, migrate_tensors
 from raysbr.record.stored import Json, parse_stored
 from raysbr.training import saved_features
 from raysbr.training.saved_features import SavedFeatures
@@ -28,6 +31,7 @@ from raysbr.training.saved_features import SavedFeatures
 FORMAT = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 WHOLE_LOG = "all of the log"
+COLUMNS = "member_columns"  # of an ensemble: each member's items, as places in the catalogue
 
 
 class SavedDomain(BaseModel):
@@ -92,13 +96,18 @@ def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> N
             domain.features, arrays = saved_features.stored(each.features, index)
             tensors |= arrays
         domains.append(domain)
+    members = members_of(name, model)
+    if name == ENSEMBLE and isinstance(model, Ensemble):
+        for place, member in enumerate(model.members):
+            tensors |= {f"{COLUMNS}.{place}.{d}": c for d, c in enumerate(model.columns(member))}
+    plugin = next((PLUGINS[each] for each, _ in members if each in PLUGINS), None)
     weights = safetensors.torch.save(tensors)
     description = SavedModel(
         **data.model_dump() | {"has_time": model.has_time},
         model=name,
         config=model.config.model_dump(),
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        plugin=PLUGINS[name].model_copy(update={"space": None}) if name in PLUGINS else None,
+        plugin=plugin.model_copy(update={"space": None}) if plugin else None,
         domains=domains,
     )
     folder.write(WEIGHTS, weights)
@@ -140,13 +149,31 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
             )
             for index, d in enumerate(saved.domains)
         ]
-        model = build_model(saved.model, config, catalogues, saved.has_time)
-        model.load_state_dict(
-            {k: v for k, v in tensors.items() if not k.startswith(saved_features.PREFIX)}
-        )
-    except (RuntimeError, KeyError) as error:
+        if isinstance(config, EnsembleConfig):
+            model: Model = _ensemble(config, catalogues, saved.has_time, tensors)
+        else:
+            model = build_model(saved.model, config, catalogues, saved.has_time)
+        own = {
+            k: v for k, v in tensors.items() if not k.startswith((saved_features.PREFIX, COLUMNS))
+        }
+        model.load_state_dict(migrate_tensors(own, saved.config))
+    except (RuntimeError, LookupError) as error:
         raise InputError(f"{folder} is damaged: the weights do not fit it. {error}") from None
     return model.eval(), saved
+
+
+def _ensemble(
+    config: EnsembleConfig, catalogues: list[Catalogue], has_time: bool, tensors: dict[str, Tensor]
+) -> Ensemble:
+    members = []
+    for place, member in enumerate(config.members):
+        columns = [tensors[f"{COLUMNS}.{place}.{d}"].numpy() for d in range(len(catalogues))]
+        own = [
+            whole if len(rows) == len(whole) else whole.take(rows)
+            for whole, rows in zip(catalogues, columns, strict=True)
+        ]
+        members.append(build_model(member.model, config_of(member), own, has_time))
+    return Ensemble.of(config, members)
 
 
 def _from_format_1(stored: Json) -> Json:

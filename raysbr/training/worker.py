@@ -4,92 +4,176 @@ import socket
 import time
 from functools import lru_cache, partial
 
+import torch
+
 from raysbr.data.dataset import Dataset
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.errors import InputError, RunError, StorageError
-from raysbr.metrics import Metrics
-from raysbr.models.registry import model_class
-from raysbr.record.experiment import checkpoint_name, model_folder, write_cases
+from raysbr.metrics import Metrics, objective_value
+from raysbr.models.base import Model
+from raysbr.models.ensemble import ENSEMBLE, Ensemble, EnsembleConfig, Member
+from raysbr.models.registry import build_model, model_class
+from raysbr.record.experiment import (
+    checkpoint_name,
+    kept_folder,
+    member_id,
+    model_folder,
+    write_cases,
+)
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Epoch, Progress, Trial
+from raysbr.record.schema import Epoch, Pool, Progress, Trial
 from raysbr.redaction import describe
 from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.devices import Placement
+from raysbr.training.ensembling import choose_ensemble, kept_or_trained
 from raysbr.training.evaluation import Evaluation, case_table, evaluate
+from raysbr.training.latency import measure_latency
 from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
 
 
-class TrialRun:
+class Run:
     def __init__(self, trial: Trial, worker: "Worker") -> None:
-        self.trial, self.fold = trial, worker.fold(trial.fold)
-        self.folder, self.dataset, self.placement = worker.folder, worker.dataset, worker.placement
+        self.trial, self.worker, self.started = trial, worker, time.perf_counter()
+        self.fold, self.placement = worker.fold(trial.fold), worker.placement
+        self.is_first = worker.placement.rank == 0
+
+    def run_epoch(self) -> Progress:
+        raise NotImplementedError
+
+    def _evaluate(self, model: Model, fold: Fold, epoch: int) -> Evaluation:
+        evaluation = evaluate(model, fold, self.placement)
+        if evaluation.has_nan:
+            raise RunError(f"the scores became nan in epoch {epoch}")
+        return evaluation
+
+    def _finish_refit(self, model: Model, epochs: int) -> Metrics | None:
+        """Scores the fold's cases, if it has any, and stores what outlives the trial."""
+        trial, folder = self.trial, self.worker.folder
+        evaluation = self._evaluate(model, self.fold, epochs) if trial.fold.scored else None
+        if evaluation and self.is_first:
+            write_cases(folder, trial, case_table(self.fold, evaluation.rank))
+        if trial.saves_model:
+            self._save(model, model_folder(folder, trial), epochs)
+        if trial.kept_by:
+            self._save(model, kept_folder(folder, trial.id), epochs)
+        return evaluation.metrics if evaluation else None
+
+    def _save(self, model: Model, folder: Folder, epochs: int) -> None:
+        dataset = self.worker.dataset
+        data = TrainingData.of(
+            dataset.log,
+            self.trial.fold,
+            simulated=dataset.simulated,
+            fingerprint=dataset.fingerprint,
+            reading=dataset.summary["reading"],
+            seed=self.trial.seed,
+            epochs=epochs,
+        )
+        if self.is_first:
+            save_model(folder, self.trial.model, model, data)
+
+
+class TrialRun(Run):
+    def __init__(self, trial: Trial, worker: "Worker") -> None:
+        super().__init__(trial, worker)
         config = model_class(trial.model).Config.parse(trial.params, trial.id)
         self.trainer = Trainer(trial.model, config, self.fold, trial.seed, self.placement)
         self.last_epoch = trial.stop_after or self.trainer.epochs
-        self.checkpoints = self.folder / "checkpoints"
+        self.checkpoints = worker.folder / "checkpoints"
         self.history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
 
     def run_epoch(self) -> Progress:
         stats = self.trainer.train_epoch()
         done, is_refit = self.trainer.epoch >= self.last_epoch, self.trial.refits is not None
-        validation, whole = (None, None) if is_refit else self._validate()
-        self.history.append(
-            Epoch(
-                loss=stats.loss,
-                seconds=stats.seconds,
-                cpu_seconds=stats.cpu_seconds,
-                ended=time.time(),
-                validation=validation,
-                whole_validation=whole,
-                health=self.trainer.health(),
-            )
+        epoch = Epoch(
+            loss=stats.loss, seconds=stats.seconds, cpu_seconds=stats.cpu_seconds, ended=0
         )
-        progress = Progress(epochs=self.history, done=done, hosts=[socket.gethostname()])
+        if not is_refit:
+            self._validate(epoch)
+        epoch.health, epoch.ended, now = self.trainer.health(), time.time(), time.perf_counter()
+        epoch.other_seconds, self.started = now - self.started - stats.seconds, now
+        self.history.append(epoch)
+        progress = Progress(epochs=self.history, done=done)
         if done and is_refit:
-            progress.test = self._finish_refit()
-        elif not done and self.placement.rank == 0:
+            progress.test = self._finish_refit(self.trainer.model, self.last_epoch)
+        elif not done and self.is_first:
             checkpoint = to_checkpoint(self.trainer, self.history)
             self.checkpoints.write(checkpoint_name(self.trial.id), checkpoint)
         return progress
 
-    def _validate(self) -> tuple[Metrics, Metrics | None]:
-        """The score that steers the search, and under a screen perhaps that on all cases."""
-        if (screen := self.trial.screen) is None:
-            return self._evaluate(self.fold).metrics, None
-        sampled = self._evaluate(self.fold.sampled(screen.cases)).metrics
-        earlier = (each.validation[screen.objective] for each in self.history if each.validation)
-        could_win = sampled[screen.objective] >= max([screen.bar, *earlier])
-        return sampled, self._evaluate(self.fold).metrics if could_win else None
+    def _validate(self, epoch: Epoch) -> None:
+        """Fills in the score that steers the search, and under a screen perhaps the whole one."""
+        model, number, screen = self.trainer.model, self.trainer.epoch, self.trial.screen
+        fold = self.fold.sampled(screen.cases) if screen else self.fold
+        evaluation = self._evaluate(model, fold, number)
+        epoch.validation = metrics = evaluation.metrics
+        if screen and metrics[screen.objective] >= max(
+            [screen.bar, *self._curve(screen.objective)]
+        ):
+            epoch.whole_validation = self._evaluate(model, self.fold, number).metrics
+        if objective := self.trial.kept_by:
+            chooses = ~fold.scored.is_held_back
+            cases = evaluation.rank[chooses], fold.scored.domain[chooses]
+            epoch.choosing_score = objective_value(objective, *cases)
+            if metrics[objective] > max(self._curve(objective), default=-1):
+                self._save(model, kept_folder(self.worker.folder, self.trial.id), number)
+        if not self.history:
+            epoch.latency_ms = measure_latency(self._on_cpu(model), self.fold.scored)
 
-    def _evaluate(self, fold: Fold) -> Evaluation:
-        evaluation = evaluate(self.trainer.model, fold, self.placement)
-        if evaluation.has_nan:
-            raise RunError(f"the scores became nan in epoch {self.trainer.epoch}")
-        return evaluation
+    def _curve(self, objective: str) -> list[float]:
+        return [epoch.validation[objective] for epoch in self.history if epoch.validation]
 
-    def _finish_refit(self) -> Metrics | None:
-        """Scores the fold's cases, if it has any, and stores what outlives the trial."""
-        trial, evaluation = (
-            self.trial,
-            self._evaluate(self.fold) if self.trial.fold.scored else None,
+    def _on_cpu(self, model: Model) -> Model:
+        if self.placement.device.type == "cpu":
+            return model
+        copy = build_model(self.trial.model, model.config, model.catalogues, model.has_time)
+        copy.load_state_dict(model.state_dict())
+        return copy
+
+
+class EnsembleRun(Run):
+    """One step, since other trials have trained the members."""
+
+    def __init__(self, trial: Trial, worker: "Worker") -> None:
+        super().__init__(trial, worker)
+        # Under DDP each worker does all of it, so that none waits for a choice that differs.
+        self.placement = Placement(worker.placement.device)
+
+    def run_epoch(self) -> Progress:
+        epoch = Epoch(loss=0, seconds=0, cpu_seconds=0, ended=0)
+        progress = Progress(epochs=[epoch], done=True)
+        if self.trial.pool:
+            self._choose(self.trial.pool, epoch, progress)
+        else:
+            config = EnsembleConfig.parse(self.trial.params, self.trial.id)
+            members = [
+                self._member(member, member_id(self.trial.id, place))
+                for place, member in enumerate(config.members)
+            ]
+            progress.test = self._finish_refit(Ensemble.of(config, members), epochs=1)
+        epoch.ended, epoch.other_seconds = time.time(), time.perf_counter() - self.started
+        return progress
+
+    def _choose(self, pool: Pool, epoch: Epoch, progress: Progress) -> None:
+        needed = {each.trial: each.member for each in [*pool.candidates, pool.rival]}
+        models = {trial: self._member(member, trial) for trial, member in needed.items()}
+        candidates, rival = [models[c.trial] for c in pool.candidates], models[pool.rival.trial]
+        ensemble, progress.choice, evaluation = choose_ensemble(
+            pool, candidates, rival, self._fold_at, self.placement
         )
-        if evaluation and self.placement.rank == 0:
-            write_cases(self.folder, trial, case_table(self.fold, evaluation.rank))
-        if trial.saves_model and self.placement.rank == 0:
-            data = TrainingData.of(
-                self.dataset.log,
-                trial.fold,
-                simulated=self.dataset.simulated,
-                fingerprint=self.dataset.fingerprint,
-                reading=self.dataset.summary["reading"],
-                seed=trial.seed,
-                epochs=self.last_epoch,
-            )
-            save_model(model_folder(self.folder, trial), trial.model, self.trainer.model, data)
-        return evaluation.metrics if evaluation else None
+        cases = self._fold_at(ensemble.config.min_item_count).scored
+        epoch.validation = evaluation.metrics
+        epoch.latency_ms = measure_latency(ensemble.cpu(), cases)
+
+    def _fold_at(self, threshold: int) -> Fold:
+        return self.worker.fold(self.trial.fold.with_threshold(threshold))
+
+    def _member(self, member: Member, trial_id: str) -> Model:
+        kept = kept_folder(self.worker.folder, trial_id)
+        return kept_or_trained(member, kept, self._fold_at, self.trial.seed, self.placement)
 
 
 class Worker:
@@ -98,18 +182,25 @@ class Worker:
     def __init__(self, dataset: Dataset, folder: Folder, placement: Placement) -> None:
         self.dataset, self.folder, self.placement = dataset, folder, placement
         self.fold = lru_cache(FOLDS_KEPT)(partial(make_fold, dataset.log))
-        self.run: TrialRun | None = None
+        self.run: Run | None = None
 
     def run_epoch(self, trial: Trial) -> Progress:
-        hosts = [socket.gethostname()]
+        host, device = socket.gethostname(), self.placement.device
         if self.run is None or self.run.trial.id != trial.id:
             self.run = None
         try:
-            self.run = self.run or TrialRun(trial, self)
-            return self.run.run_epoch()
+            self.run = self.run or (EnsembleRun if trial.model == ENSEMBLE else TrialRun)(
+                trial, self
+            )
+            progress = self.run.run_epoch()
+            progress.devices = [
+                torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+            ]
         except StorageError as error:
-            return Progress(done=True, hosts=hosts, storage_error=f"{hosts[0]}: {error}")
+            progress = Progress(done=True, storage_error=f"{host}: {error}")
         except Exception as error:
             self.run = None
             message = str(error) if isinstance(error, InputError | RunError) else describe(error)
-            return Progress(done=True, hosts=hosts, error=message)
+            progress = Progress(done=True, error=message)
+        progress.hosts = [host]
+        return progress

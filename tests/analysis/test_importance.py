@@ -7,7 +7,7 @@ from raysbr.analysis.importance import importances
 from raysbr.data.dataset import CaseRules, FoldSpec, Period
 from raysbr.record.schema import Epoch, Trial
 from raysbr.search.proposals import propose, searched_defaults
-from raysbr.search.pruning import should_prune
+from raysbr.search.pruning import loses_under_asha
 from raysbr.spaces.space import Space
 
 SPACE = Space(
@@ -27,7 +27,7 @@ FOLD = FoldSpec.scoring(Period.VALIDATION, CaseRules(1, 1, True))
 def search(count, seed, score):
     rng, trials = np.random.default_rng(seed), []
     for number in range(count):
-        point = propose(SPACE, trials, "m", seed) if trials else searched_defaults(SPACE)
+        point = propose(SPACE, trials, "m", seed, bool) if trials else searched_defaults(SPACE)
         params = SPACE.defaults | point
         trial = Trial(
             id=str(number),
@@ -44,7 +44,7 @@ def search(count, seed, score):
             trial.epochs.append(
                 Epoch(loss=0, seconds=0, cpu_seconds=0, ended=0, validation={"m": value})
             )
-            if epoch < 3 and should_prune(
+            if epoch < 3 and loses_under_asha(
                 trial.curve("m"), [t.curve("m") for t in trials], SPACE.pruning
             ):
                 trial.status = "pruned"

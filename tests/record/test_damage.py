@@ -49,6 +49,7 @@ def original(whole, cli, without_ray, tmp_path_factory, monkeypatch):
 def essence(stdout):
     result = json.loads(stdout)
     best = {key: value for key, value in result["best"].items() if "model" not in key}
+    del best["latency_ms"]  # measured again
     return best, result["trials"], result["baselines"], result["test_scorings"]
 
 

@@ -1,78 +1,38 @@
 """The search's decisions, on a real record, with a formula in place of training."""
 
-import math
-
 import pytest
 
 from raysbr.analysis.results import summarise
-from raysbr.data.dataset import Period
-from raysbr.data.options import DataOptions
-from raysbr.data.prepare import prepare
-from raysbr.data.shop import Shop
-from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
 from raysbr.execution.resources import Compute
 from raysbr.experiments.options import RunOptions
-from raysbr.experiments.plans import AblationPlanner, chosen_studies, started_from, sweep_plan
+from raysbr.experiments.plans import AblationPlanner, chosen_studies, sweep_plan
 from raysbr.experiments.resuming import open_experiment
 from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Epoch, Progress
-from raysbr.search.coordinator import Coordinator
-from raysbr.search.pruning import should_prune
+from raysbr.record.schema import Progress
+from raysbr.search.pruning import loses_under_asha
 from raysbr.spaces.files import load_space
 from raysbr.spaces.space import Pruning
+from tests.search.formula import (
+    DATA,
+    DATASET,
+    TEST,
+    TRAIN,
+    UNTIMED,
+    VALIDATION,
+    coordinator_for,
+    curve,
+    finish,
+)
 
-TRAIN, VALIDATION, TEST = Period
-DATA = DataOptions(shop=Shop(sessions=50, items=10))
-DATASET = prepare(DATA)
-UNTIMED = prepare(DataOptions(), frames=[simulate(DATA.shop).drop(columns="timestamp")])
-
-
-@pytest.fixture(autouse=True)
-def _no_repair(monkeypatch):
-    """A formula writes no cases or models, and those would count as lost."""
-    monkeypatch.setattr("raysbr.experiments.resuming.repair", lambda experiment: None)
-
-
-def coordinator_for(folder, trials, space=None, earlier=None, **options):
-    plan = sweep_plan("dcmi", space or load_space("dcmi"), DATASET, trials, None, seed=0)
-    if earlier:
-        plan = started_from(plan, "earlier", earlier)
-    experiment = open_experiment(Folder.at(folder), "s", plan, DATASET, DATA, RunOptions(), "")
-    return Coordinator(experiment, plan.searches, **options)
-
-
-def curve(params):
-    """Best at a dropout of 0.45, and at the third epoch."""
-    peak = 1 - abs(params["dropout"] - 0.45)
-    return [peak * factor for factor in (0.5, 0.8, 1, 0.9, 0.7)]
-
-
-def finish(coordinator, limit=math.inf):
-    while limit > 0 and (trial := coordinator.next_trial()):
-        values = curve(trial.params)[: trial.stop_after]
-        epochs = [
-            Epoch(loss=1, seconds=1, cpu_seconds=1, ended=1, validation={"mrr_at_20": v})
-            for v in values
-        ]
-        for count in range(len(trial.epochs) + 1, len(epochs) + 1):
-            done = count == len(epochs)
-            test = {"mrr_at_20": -values[0]} if done and TEST in trial.fold.scored else None
-            limit -= 1
-            goes_on = coordinator.on_progress(
-                trial.id, Progress(epochs=epochs[:count], done=done, test=test)
-            )
-            if not (goes_on and limit > 0):
-                break
-    return coordinator.experiment
+pytestmark = pytest.mark.usefixtures("no_repair")
 
 
 def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     experiment = finish(coordinator_for(tmp_path, 25))
     tried = experiment.search_trials()
     assert (tried[0].params, tried[0].status) == (load_space("dcmi").defaults, "completed")
-    assert all(("scale" in t.searched) == (t.params["scoring"] == "cosine") for t in tried)
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
     assert sum(t.status == "pruned" for t in tried) > 8
     refit, delivered = [trial for trial in experiment.trials.values() if trial.refits]
@@ -166,9 +126,8 @@ def test_a_warm_start_stays_inside_a_narrower_space(tmp_path):
 
 def test_when_time_is_up_the_winner_is_still_refitted(tmp_path):
     changes = []
-    coordinator = coordinator_for(
-        tmp_path, 99, on_change=changes.append, out_of_time=lambda: len(changes) > 10
-    )
+    clock = {"on_change": changes.append, "elapsed": lambda: 330 * len(changes)}
+    coordinator = coordinator_for(tmp_path, 99, hours=1, **clock)
     experiment = finish(coordinator)
     assert 1 < len(experiment.search_trials()) < 6
     assert len(experiment.tested_refits("dcmi")) == 1
@@ -187,8 +146,7 @@ def test_when_time_is_up_the_winner_is_still_refitted(tmp_path):
     ],
 )
 def test_asha(own, rivals, pruned):
-    assert should_prune(own, rivals, Pruning()) == pruned
-    assert not should_prune(own, rivals, Pruning(enabled=False))
+    assert loses_under_asha(own, rivals, Pruning()) == pruned
 
 
 def test_capacity():

@@ -34,6 +34,11 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def take(self, rows: NDArray[np.intp]) -> "Catalogue":
+        ids, features = [self.ids[row] for row in rows], self.features
+        source = features.take(rows) if features else None
+        return Catalogue(self.domain, ids, self.counts[rows], self.kinds, source)
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -68,6 +73,11 @@ class Cases:
         return np.choose(self.domain, [stream.end - stream.start for stream in self.streams])
 
     @property
+    def has_unknown_input(self) -> NDArray[np.bool_]:
+        lengths = [each.end - each.start for each in self.with_unknown or self.streams]
+        return np.choose(self.domain, lengths) > self.input_length
+
+    @property
     def moment(self) -> NDArray[np.integer]:
         """Orders fitted cases in time: by their input's last click, or else by their session."""
         if self.streams[0].time is None:
@@ -84,6 +94,12 @@ class Cases:
         per_case = self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
         is_scored_kind = None if self.is_scored_kind is None else self.is_scored_kind[rows]
         return Cases(streams, *per_case, with_unknown, is_scored_kind)
+
+    @property
+    def is_held_back(self) -> NDArray[np.bool_]:
+        """The half of the sessions that judges an ensemble. The other half chooses it."""
+        drawn = np.random.default_rng(1).random(self.group.max(initial=0) + 1)
+        return drawn[self.group] < 0.5
 
     def alone(self, domain: int) -> "Cases":
         """One domain's cases, as if there were no other."""

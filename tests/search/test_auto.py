@@ -1,0 +1,118 @@
+"""How `auto` spends its budget, with a formula in place of training and a simulated clock."""
+
+from collections import Counter
+
+import pytest
+
+from raysbr.data.options import DataOptions
+from raysbr.data.prepare import prepare
+from raysbr.data.shop import Shop
+from raysbr.experiments.auto import suitable_models
+from raysbr.experiments.options import RunOptions
+from raysbr.experiments.plans import sweep_plan
+from raysbr.experiments.resuming import open_experiment
+from raysbr.models.ensemble import EnsembleConfig
+from raysbr.record.folder import Folder
+from raysbr.record.schema import UNLIMITED, Choice, Contender, Epoch, Progress
+from raysbr.search.coordinator import Coordinator
+from raysbr.spaces.files import load_space
+from raysbr.spaces.space import Space
+from tests.search.formula import DATA, DATASET, UNTIMED
+
+pytestmark = pytest.mark.usefixtures("no_repair")
+# Each model's seconds for a trial, and its best score.
+MODELS = {"itemknn": (5, 0.2), "stamp": (40, 0.3), "narm": (80, 0.5), "srgtm": (2000, 0.9)}
+
+
+class Machine:
+    """One slot. Its clock runs on over restarts, as the lock's does."""
+
+    def __init__(self, folder):
+        self.folder, self.seconds = Folder.at(folder), 0.0
+
+    def run(self, trials=UNLIMITED, hours=None, ensemble_score=0.6):
+        contenders = {
+            model: Contender(space=load_space(model, epochs=4).fixing({}), seconds=seconds / 3)
+            for model, (seconds, _) in MODELS.items()
+        }
+        plan = sweep_plan("auto", Space(), DATASET, trials, hours, 0, 3, None, contenders)
+        experiment = open_experiment(self.folder, "a", plan, DATASET, DATA, RunOptions(), "")
+        coordinator = Coordinator(experiment, plan.searches, elapsed=lambda: self.seconds)
+        while trial := coordinator.next_trial():
+            while coordinator.on_progress(trial.id, self.step(trial, ensemble_score)):
+                pass
+        return experiment
+
+    def step(self, trial, ensemble_score):
+        whole, peak = MODELS.get(trial.model, (1, 1))
+        epochs, number = trial.params.get("epochs", 1), len(trial.epochs) + 1
+        score = peak * number / epochs - abs(trial.params.get("dropout", 0.45) - 0.45) / 10
+        self.seconds += (seconds := whole / epochs) + 1
+        times = {"seconds": seconds, "cpu_seconds": seconds, "other_seconds": 1, "ended": 1}
+        epoch = Epoch(loss=1, validation={"mrr_at_20": score}, **times)
+        done = number >= (trial.stop_after or epochs)
+        progress = Progress(epochs=[*trial.epochs, epoch], done=done)
+        if pool := trial.pool:
+            chosen = pool.candidates[: pool.most_members]
+            assert sum(each.final_seconds for each in chosen) <= (pool.most_seconds or 1e9)
+            params = EnsembleConfig.of([each.member for each in chosen]).model_dump()
+            scores = {"score": ensemble_score, "rival_score": 0.5, "cases": 9}
+            progress.choice = Choice(params=params, trials=[c.trial for c in chosen], **scores)
+        elif done and trial.refits and trial.fold.scored:
+            progress.test = {"mrr_at_20": score}
+        return progress
+
+
+def test_the_hours_include_the_final_fits_and_go_to_the_best_model(tmp_path):
+    machine = Machine(tmp_path)
+    experiment = machine.run(hours=0.5)
+    assert 0.85 * 1800 < machine.seconds < 1800
+    tried, spent = experiment.search_trials(), Counter()
+    for trial in tried:
+        spent[trial.model] += trial.seconds
+    assert list(spent) == ["itemknn", "stamp", "narm"]  # SR-GTM would not have ended in time.
+    assert spent["narm"] > spent["stamp"] > spent["itemknn"]
+    winner = experiment.winner("auto")
+    assert [member["model"] for member in winner.params["members"]] == ["narm", "stamp", "itemknn"]
+    assert [trial.id for trial in experiment.trials.values() if trial.test] == [
+        f"{winner.id}-refit0"
+    ]
+
+    first_narm = next(trial for trial in tried if trial.model == "narm")
+    scouts = [trial for trial in tried[: tried.index(first_narm)] if trial.model == "stamp"]
+    best_scout = max(scouts, key=lambda trial: max(trial.curve("mrr_at_20")))
+    assert first_narm.searched.items() >= best_scout.searched.items()
+
+    before = machine.seconds
+    assert machine.run(hours=0.5).trials == experiment.trials
+    assert machine.seconds == before
+    longer = machine.run(hours=0.75)
+    assert 0.85 * 2700 < machine.seconds < 2700
+    assert [bool(trial.barred) for trial in longer.ensembles("auto")] == [True, False]
+
+
+def test_few_trials_go_to_different_models(tmp_path):
+    experiment = Machine(tmp_path).run(trials=4)
+    assert [trial.model for trial in experiment.search_trials()] == list(MODELS)
+
+
+def test_an_ensemble_that_loses_on_held_back_sessions_is_not_kept(tmp_path):
+    experiment = Machine(tmp_path).run(trials=3, ensemble_score=0.5)
+    assert experiment.winner("auto").model == "narm"
+    assert {t.model for t in experiment.trials.values() if t.refits} == {"narm"}
+
+
+def test_the_shortest_budget_still_gives_a_model(tmp_path):
+    experiment = Machine(tmp_path).run(hours=1e-6)
+    assert [trial.model for trial in experiment.search_trials()] == ["itemknn"]
+    assert experiment.saved_refit().model == "itemknn"
+
+
+def test_the_models_suit_the_log(monkeypatch):
+    two = prepare(DataOptions(shop=Shop(sessions=50, items=10, domains=2, items_table=True)))
+    shared = {"itemknn", "stan", "slist", "stamp", "narm"}
+    assert set(suitable_models(DATASET)) == shared | {"gru4rec", "srgtm"}
+    assert set(suitable_models(UNTIMED)) == shared | {"gru4rec", "srgnn"}
+    assert set(suitable_models(two)) == shared | {"content", "mifn", "dcmi"}
+    monkeypatch.setattr("raysbr.experiments.auto.memory_of", lambda device: 1000)
+    assert "slist" not in suitable_models(DATASET)
