@@ -31,6 +31,25 @@ def false_verdicts(noise: str, seeds: int, variants: int, studies: int) -> float
     return sum(any(row.verdict != "inconclusive" for row in rows) for rows in null) / studies
 
 
+def false_verdicts_over_windows(spread: float, windows: int, seeds: int, studies: int) -> float:
+    """Of three variants, each of whose effect varies from window to window and is 0 on average."""
+    rng, found = np.random.default_rng(0), 0
+    group = np.repeat(np.arange(SESSIONS), 3)
+    window, (of_seed, of_session, of_both) = group % windows, NOISES["equal"]
+    for _ in range(studies):
+        base, *others = (
+            rng.normal(0, spread, (4, 1, windows))[..., window]
+            + rng.normal(0, of_seed, (4, seeds, 1))
+            + rng.normal(0, of_session, (4, 1, SESSIONS))[..., group]
+            + rng.normal(0, of_both, (4, seeds, len(group)))
+        )
+        rows = (
+            paired_difference(each - base, group, 0 * group, 3, None, window) for each in others
+        )
+        found += any(row.verdict != "inconclusive" for row in rows)
+    return found / studies
+
+
 def power(noise: str, seeds: int, variants: int, effect: float, studies: int) -> float:
     rng = np.random.default_rng(1)
     rows = (study(rng, noise, seeds, variants, effect)[0] for _ in range(studies))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         refit_model,
         run_ablation,
         run_comparison,
+        run_suite,
         run_sweep,
         train_model,
     )
@@ -28,6 +29,7 @@ __all__ = [
     "refit_model",
     "run_ablation",
     "run_comparison",
+    "run_suite",
     "run_sweep",
     "train_model",
 ]

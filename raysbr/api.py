@@ -8,10 +8,12 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 import pandas as pd
 
 from raysbr.analysis.results import summarise
+from raysbr.analysis.suite_report import SuiteResult
 from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.prepare import inspect_data
 from raysbr.data.summary import DataSummary
 from raysbr.errors import InputError
+from raysbr.experiments.driver import run_experiment
 from raysbr.experiments.evaluating import LogScore, score_models
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions
@@ -19,7 +21,9 @@ from raysbr.experiments.refitting import RefitResult, refit
 from raysbr.experiments.requests import Request
 from raysbr.experiments.result import Result
 from raysbr.experiments.space_choice import SpaceChoice
+from raysbr.experiments.suites import Suite
 from raysbr.experiments.train_once import TrainResult, train_choice
+from raysbr.metrics import View
 from raysbr.models.registry import resolve
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
@@ -49,14 +53,21 @@ class TrainOptions(TypedDict, total=False):
     objective: str
 
 
-class Options(TrainOptions, total=False):
+class SuiteOptions(TypedDict, total=False):
     name: str
+    out: str | PathLike[str]
+    cutoffs: Sequence[int]
+    metric: str
     tracking_uri: str
     address: str
     workers: int
     cpus_per_trial: int
     gpus_per_trial: float
     parallel: int
+
+
+class Options(TrainOptions, SuiteOptions, total=False):
+    windows: int
 
 
 def run_sweep(
@@ -81,7 +92,7 @@ def run_sweep(
     own = {"trials": trials, "hours": hours, "space": space, "preset": preset}
     own |= {"ensemble": ensemble, "max_latency": max_latency, "from_sweep": from_sweep}
     own["sampler"] = type(sampler).__name__ if isinstance(sampler, Sampler) else sampler
-    return _request("run_sweep", model, data, own, options).sweep(
+    job = _request("run_sweep", model, data, own, options).sweep(
         model,
         _path(space),
         preset,
@@ -93,6 +104,7 @@ def run_sweep(
         max_latency,
         sampler,
     )
+    return run_experiment(job)
 
 
 def run_ablation(
@@ -119,7 +131,9 @@ def run_ablation(
     request = _request(
         "run_ablation", model, data, own | {"space": space, "preset": preset}, options
     )
-    return request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune, margin)
+    return run_experiment(
+        request.ablate(model, _path(space), preset, studies, seeds, from_sweep, tune, margin)
+    )
 
 
 def run_comparison(
@@ -132,11 +146,25 @@ def run_comparison(
     spaces: Mapping[str, str | PathLike[str]] | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Tune each model on one budget, then test the winners against the first."""
+    """Tune each model on one budget, then test the winners against the first.
+
+    A model may name a preset, as in "srgnn:paper".
+    """
     own = {"trials": trials, "seeds": seeds, "margin": margin, "spaces": spaces}
     request = _request("run_comparison", models, data, own, options)
     files = {model: Path(file) for model, file in (spaces or {}).items()}
-    return request.compare(models, files, trials, seeds, margin)
+    return run_experiment(request.compare(models, files, trials, seeds, margin))
+
+
+def run_suite(
+    file: str | PathLike[str],
+    *,
+    data_root: str | PathLike[str] | None = None,
+    **options: Unpack[SuiteOptions],
+) -> SuiteResult:
+    """Compare models on several data sets, and write the tables for a paper."""
+    run = _run_options(dict(options))
+    return Suite(Path(file), _path(data_root), run, f"raysbr.run_suite({fspath(file)!r})").run_all()
 
 
 def train_model(
@@ -225,8 +253,16 @@ def refit_model(
         )
 
 
-def load_result(name: str, out: str | PathLike[str] = "runs") -> Result:
+def load_result(
+    name: str,
+    out: str | PathLike[str] = "runs",
+    *,
+    cutoffs: Sequence[int] = (),
+    metric: str | None = None,
+) -> Result:
+    """A stored experiment. Other cutoffs, and verdicts on another metric, need no training."""
     experiment = Experiment.open(Folder.at(fspath(out)), name)
+    experiment.view = View.parse(cutoffs, metric)
     return Result(experiment, summarise(experiment))
 
 
@@ -252,16 +288,21 @@ def _request(
     shown = {k: redact_value(v) if isinstance(v, str) else v for k, v in shown.items()}
     arguments = "".join(f", {key}={value!r}" for key, value in shown.items())
     sides = {key: given.pop(key, None) for key in PATH_KEYS} | {"data": data}
-    sources, others = _sources(given.pop("data_options", None), **sides)
+    data_options = dict(given.pop("data_options", None) or {})
+    data_options |= {"windows": given.pop("windows")} if "windows" in given else {}
+    sources, others = _sources(data_options, **sides)
     frames = others.pop("data")
     settings, epochs = given.pop("settings", None) or {}, given.pop("epochs", None)
+    source = "<DataFrame>" if frames else list(sources.data) or None
+    command = f"raysbr.{call}({model!r}, {source}{arguments})"
+    return Request(sources, _run_options(given), command, settings, epochs, frames, others)
+
+
+def _run_options(given: dict[str, Any]) -> RunOptions:
     given["out"] = fspath(given.get("out", environ.get("RAYSBR_OUT", "runs")))
     given.setdefault("tracking_uri", environ.get("MLFLOW_TRACKING_URI"))
     given.setdefault("address", environ.get("RAY_ADDRESS"))
-    source = "<DataFrame>" if frames else list(sources.data) or None
-    command = f"raysbr.{call}({model!r}, {source}{arguments})"
-    run = RunOptions.from_flat(given)
-    return Request(sources, run, command, settings, epochs, frames=frames, other_frames=others)
+    return RunOptions.from_flat(given)
 
 
 def _path(file: str | PathLike[str] | None) -> Path | None:

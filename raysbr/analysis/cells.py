@@ -9,6 +9,20 @@ class Number(str):
     """A cell that we formatted from numbers, as opposed to text that may be a user's."""
 
 
+class Ranked(Number):
+    """A score that a paper's table sets in bold or underlines, with a mark for its verdict."""
+
+    score: str
+    place: int
+    mark: str
+
+    @classmethod
+    def of(cls, score: str, place: int, mark: str) -> "Ranked":
+        cell = cls(score + mark)
+        cell.score, cell.place, cell.mark = score, place, mark
+        return cell
+
+
 @dataclass(frozen=True)
 class Table:
     key: str
@@ -17,6 +31,7 @@ class Table:
     rows: list[list[str]]
     caption: str = ""
     expendable: Sequence[str] = ()  # columns that a narrow terminal leaves out, first ones first
+    wide: bool = False  # in a paper, it spans both columns
 
 
 def percent(value: float | None, sign: str = "") -> Number:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from raysbr.analysis.cells import Number, Table
+from raysbr.analysis.cells import Number, Ranked, Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -18,6 +18,9 @@ _LATEX = {
     "α": r"$\alpha$",
     "β": r"$\beta$",
     "τ": r"$\tau$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "≈": r"$\approx$",
 }
 
 
@@ -37,6 +40,10 @@ def to_csv(table: Table) -> str:
 
 def to_markdown(table: Table) -> str:
     def cell(text: str) -> str:
+        if isinstance(text, Ranked):
+            return {1: "**{}**", 2: "<u>{}</u>"}.get(text.place, "{}").format(
+                text.score
+            ) + text.mark
         plain = isinstance(text, Number)
         return text if plain else re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(text))
 
@@ -45,20 +52,29 @@ def to_markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{cell(table.caption)}\n"
 
 
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+
 def to_latex(table: Table) -> str:
     """A `table` environment. It needs the packages booktabs and graphicx."""
 
     def cell(text: str) -> str:
+        if isinstance(text, Ranked):
+            style = {1: r"\textbf", 2: r"\underline"}.get(text.place, "")
+            mark = rf"\makebox[0.7em][l]{{{latex_text(text.mark)}}}"
+            return f"{style}{{{text.score}}}{mark}"
         if isinstance(text, Number):
             return f"${text}$" if text and "e" not in text else text
-        return "".join(_LATEX.get(character, character) for character in _one_line(text))
+        return latex_text(text)
 
     def line(row: list[str]) -> str:
         return " & ".join(map(cell, row)) + r" \\"
 
+    kind = "table*" if table.wide else "table"
     alignment = "".join("r" if is_numeric(table, i) else "l" for i in range(len(table.columns)))
     lines = [
-        r"\begin{table}",
+        rf"\begin{{{kind}}}",
         r"\centering",
         rf"\caption{{{cell(table.title)}. {cell(table.caption)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -69,7 +85,7 @@ def to_latex(table: Table) -> str:
         *map(line, table.rows),
         r"\bottomrule",
         r"\end{tabular}}",
-        r"\end{table}",
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 

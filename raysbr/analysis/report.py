@@ -2,8 +2,10 @@
 
 import base64
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -14,9 +16,10 @@ from raysbr.analysis.figures import Plot, style
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.search_plots import SearchPlots
 from raysbr.analysis.slices import slice_table
-from raysbr.analysis.study_plots import study_plots
+from raysbr.analysis.study_plots import study_plots, window_plots
 from raysbr.analysis.tables import leaderboard, result_tables
 from raysbr.record.experiment import Experiment
+from raysbr.record.schema import model_of
 
 REPORT = "report.html"
 ROWS_ON_PAGE = 40
@@ -25,9 +28,7 @@ WIDE_INCHES = 8
 
 def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, bytes]:
     manifest = experiment.manifest
-    stamp = "Simulated data." if manifest.data.simulated else ""
-    if result["leaks"] == "keep" and manifest.data.summary["leaked_events"]:
-        stamp += "The test set holds leaked training events."
+    stamp = stamp_of(experiment)
     headline = result_tables(experiment, result, None)
     details = [
         slice_table(experiment),
@@ -40,11 +41,7 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
         for tables in (headline, details)
     ]
 
-    files = {}
-    for table in stamped[0] + stamped[1]:
-        files[f"{table.key}.md"] = exports.to_markdown(table).encode()
-        files[f"{table.key}.tex"] = exports.to_latex(table).encode()
-        files[f"{table.key}.csv"] = exports.to_csv(_with_column(table, stamp)).encode("utf-8-sig")
+    files = table_files(stamped[0] + stamped[1], stamp)
     figures = []
     with style():
         for plot in _plots(experiment, result):
@@ -52,11 +49,10 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
             wide = plot.figure.get_figwidth() > WIDE_INCHES
             figures.append({"plot": plot, "wide": wide, "data": base64.b64encode(svg).decode()})
 
-    pages = Environment(
-        loader=PackageLoader("raysbr.analysis"), autoescape=True, undefined=StrictUndefined
-    )
-    page = pages.get_template(REPORT).render(
+    page = render(
+        REPORT,
         manifest=manifest,
+        models=dict.fromkeys(map(model_of, manifest.spaces)),
         result=result,
         created=datetime.fromtimestamp(manifest.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         headline=stamped[0],
@@ -67,10 +63,34 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
         seeds=sorted({trial.seed for trial in experiment.trials.values()}),
         devices=Counter(name for t in experiment.trials.values() for name in set(t.devices)),
         failures=[trial for trial in experiment.trials.values() if trial.error][:ROWS_ON_PAGE],
-        is_numeric=exports.is_numeric,
-        most_rows=ROWS_ON_PAGE,
     )
-    return {REPORT: page.encode()} | files
+    return {REPORT: page} | files
+
+
+def stamp_of(experiment: Experiment) -> str:
+    """What every table and figure must say about the data."""
+    data = experiment.manifest.data
+    stamp = "Simulated data." if data.simulated else ""
+    if data.options["leaks"] == "keep" and data.summary["leaked_events"]:
+        stamp += "The test set holds leaked training events."
+    return stamp
+
+
+def table_files(tables: Sequence[Table], stamp: str) -> dict[str, bytes]:
+    files = {}
+    for table in tables:
+        files[f"{table.key}.md"] = exports.to_markdown(table).encode()
+        files[f"{table.key}.tex"] = exports.to_latex(table).encode()
+        files[f"{table.key}.csv"] = exports.to_csv(_with_column(table, stamp)).encode("utf-8-sig")
+    return files
+
+
+def render(template: str, **values: Any) -> bytes:
+    pages = Environment(
+        loader=PackageLoader("raysbr.analysis"), autoescape=True, undefined=StrictUndefined
+    )
+    shared = {"is_numeric": exports.is_numeric, "most_rows": ROWS_ON_PAGE}
+    return pages.get_template(template).render(shared | values).encode()
 
 
 def _with_column(table: Table, stamp: str) -> Table:
@@ -83,6 +103,7 @@ def _with_column(table: Table, stamp: str) -> Table:
 def _plots(experiment: Experiment, result: ExperimentResult) -> list[Plot]:
     manifest = experiment.manifest
     plots = [] if manifest.kind == "sweep" else list(study_plots(experiment, result))
+    plots += window_plots(experiment, result)
     for search in manifest.searches if manifest.kind != "ablation" else []:
         if search.space.search or manifest.kind == "sweep":
             trials = experiment.search_trials(search.id) + experiment.ensembles(search.id)

@@ -25,7 +25,11 @@ class StudyRow(Contrast):
 
     study: str
     variant: str
+    data: str
+    model: str
     seeds: int
+    windows: int
+    by_window: list[float]  # the mean over seeds in each
     mean: float | None
     spread: float | None
     test: dict[str, float | None]
@@ -62,7 +66,8 @@ class SweepWinner(Winner):
     still_rising: bool
     latency_ms: float | None
     members: list[WinningMember]  # of an ensemble, or else the trial itself
-    test: Metrics | None
+    test: Metrics | None  # the mean over windows
+    windows: list[Metrics]
     model: str | None  # the delivered model's folder
     tested_model: str | None
     fitted_on: dict[str, str]  # what each of the two has seen
@@ -71,6 +76,7 @@ class SweepWinner(Winner):
 class Scores(TypedDict):
     validation: Metrics | None
     test: NotRequired[Metrics | None]
+    windows: NotRequired[list[Metrics]]  # where there are several
 
 
 class ExperimentResult(TypedDict):
@@ -82,6 +88,8 @@ class ExperimentResult(TypedDict):
     leaks: str
     notes: list[str]
     objective: str
+    metric: str  # of the rows' means and verdicts
+    cutoffs: list[int]
     trials: int
     outcomes: dict[str, int]
     test_scorings: int
@@ -100,6 +108,7 @@ class ExperimentResult(TypedDict):
     report: NotRequired[str]
     tracking_uri: NotRequired[str]
     synced: NotRequired[bool]
+    trials_link: NotRequired[str]
     compare_link: NotRequired[str]
     model_uri: NotRequired[str]
     model_version: NotRequired[str]

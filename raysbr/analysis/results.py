@@ -6,6 +6,7 @@ from collections.abc import Collection
 from raysbr.analysis.result_types import ExperimentResult, Winner
 from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
 from raysbr.analysis.sweep_result import add_sweep_result
+from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import FINALISTS
 
@@ -24,6 +25,8 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
         "leaks": manifest.data.options["leaks"],
         "notes": manifest.notes + experiment.restored,
         "objective": manifest.objective,
+        "metric": experiment.metric,
+        "cutoffs": list(experiment.view.cutoffs),
         "trials": len(tried),
         "outcomes": dict(Counter(trial.status for trial in tried)),
         "trials_by_version": dict(Counter(trial.version for trial in tried)),
@@ -54,6 +57,11 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
         result["notes"].append(
             f"Extended after the verdicts were shown: {', '.join(extended)}. A second look raises "
             "the chance of a false verdict above 5%, so confirm them with a fresh --seed."
+        )
+    if manifest.kind != "sweep" and experiment.metric != manifest.objective:
+        result["notes"].append(
+            f"The verdicts are on {metric_label(experiment.metric)}, which was chosen afterwards. "
+            f"Only those on the objective, {metric_label(manifest.objective)}, keep the 5% promise."
         )
     if result["test_scorings"] > 1:
         result["notes"].append(
@@ -91,8 +99,12 @@ def _baseline_notes(result: ExperimentResult) -> list[str]:
     scored = [row for row in result["bases"] + result["rows"] if row["mean"] is not None]
     ordered = [row["variant"] for row in sorted(scored, key=lambda row: -(row["mean"] or 0))]
     for place, name in enumerate(ordered):
-        beaten = [other for other in ordered[place + 1 :] if other not in SIMPLE_BASELINES]
-        if name in SIMPLE_BASELINES and beaten:
+        beaten = [
+            other
+            for other in ordered[place + 1 :]
+            if other.partition(":")[0] not in SIMPLE_BASELINES
+        ]
+        if name.partition(":")[0] in SIMPLE_BASELINES and beaten:
             verb = "wins" if place == 0 else f"scores above {', '.join(beaten)}"
             return [f"The simple baseline {name} {verb}, by the mean test score."]
     return []

@@ -1,32 +1,28 @@
 """Test results by input length, item popularity and repeat or new target."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raysbr.analysis.cells import Table, number, percent
-from raysbr.analysis.studies import distinct_variants, refits_of
+from raysbr.analysis.studies import distinct_variants, runs_of
 from raysbr.analysis.sweep_result import BASELINE_NAMES
+from raysbr.analysis.tested import CaseTable, Tested, tested_runs
 from raysbr.metrics import case_values, metric_label
 from raysbr.record.experiment import Experiment
-from raysbr.record.schema import Trial
 
 LENGTHS = ((0, 1), (2, 2), (3, 5), (6, 10), (11, None))
-CaseTable = dict[str, NDArray[Any]]
 
 
 def slice_table(experiment: Experiment) -> Table | None:
     """One row for each tested config, averaged over its seeds."""
     tested = {
-        label: [experiment.cases(refit) for refit in refits]
-        for label, refits in _tested(experiment).items()
-        if refits
+        name: [run.cases for run in runs] for name, runs in _tested(experiment).items() if runs
     }
     if not tested:
         return None
-    objective = experiment.manifest.objective
+    objective = experiment.metric
     slices = {name: rows for name, rows in _slices(next(iter(tested.values()))[0]) if rows.any()}
     rows: list[list[str]] = [["Cases", *(number(int(each.sum())) for each in slices.values())]]
     for label, tables in tested.items():
@@ -41,14 +37,14 @@ def slice_table(experiment: Experiment) -> Table | None:
     return Table("slices", "Results by kind of case", ["", *slices], rows, caption)
 
 
-def _tested(experiment: Experiment) -> dict[str, list[Trial]]:
+def _tested(experiment: Experiment) -> dict[str, list[Tested]]:
     manifest = experiment.manifest
     if manifest.kind == "sweep":
         searches = {"winner": manifest.searches[0]} | {
             BASELINE_NAMES[s.model]: s for s in manifest.baselines
         }
-        return {name: experiment.tested_refits(search.id) for name, search in searches.items()}
-    return {name: refits_of(experiment, v) for name, v in distinct_variants(experiment).items()}
+        return {name: tested_runs(experiment, search) for name, search in searches.items()}
+    return {name: runs_of(experiment, v) for name, v in distinct_variants(experiment).items()}
 
 
 def _slices(cases: CaseTable) -> Iterator[tuple[str, NDArray[np.bool_]]]:

@@ -26,6 +26,8 @@ class Noise:
     of_a_seed: float
     of_cases: float  # what no number of seeds removes
     of_a_seed_on_cases: float
+    windows: int = 1
+    of_windows: float = 0.0  # of the mean over them, which holds the cases' variance too
 
     def reach(self, seed_variance_ratio: float | NDArray[np.float64] = 1.0) -> NDArray[np.float64]:
         """Half an interval's width. Each term has its own t quantile (Banerjee, 1961).
@@ -35,13 +37,17 @@ class Noise:
         level = 1 - ERROR_RATE / self.comparisons / 2
         t_cases, t_seeds = stdtrit([self.groups - 1, max(self.seeds - 1, 1)], level)
         of_cases, of_seeds = self._terms()
-        return np.sqrt(t_cases**2 * of_cases + t_seeds**2 * of_seeds * seed_variance_ratio)
+        t_windows = stdtrit(max(self.windows - 1, 1), level)
+        of_test = max(t_cases**2 * of_cases, t_windows**2 * self.of_windows)
+        return np.sqrt(of_test + t_seeds**2 * of_seeds * seed_variance_ratio)
 
     def power(self, effect: float) -> float:
         """The chance of a verdict. A study's seeds may agree better or worse than these did."""
         degrees = max(self.seeds - 1, 1)
         reaches = self.reach(chdtri(degrees, _QUANTILES) / degrees)
-        return float(ndtr((effect - reaches) / max(sum(self._terms()) ** 0.5, 1e-15)).mean())
+        of_cases, of_seeds = self._terms()
+        spread = (max(of_cases, self.of_windows) + of_seeds) ** 0.5
+        return float(ndtr((effect - reaches) / max(spread, 1e-15)).mean())
 
     def _terms(self) -> tuple[float, float]:
         return self.of_cases + self.of_a_seed_on_cases / self.seeds, self.of_a_seed / self.seeds
@@ -83,6 +89,11 @@ class Difference:
         return next((n for n in counts if replace(self.noise, seeds=n).power(gap) >= POWER), None)
 
 
+def strata(domain: NDArray[np.integer], window: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Each domain in each window counts alike."""
+    return 2 * window.astype(np.int64) + domain
+
+
 def case_weights(domain: NDArray[np.integer]) -> NDArray[np.float64]:
     """Weights under which a sum over cases is the mean of the domains' means."""
     sizes = np.bincount(domain)
@@ -95,13 +106,18 @@ def paired_difference(
     domain: NDArray[np.integer],
     comparisons: int = 1,
     margin: float | None = None,
+    window: NDArray[np.integer] | None = None,
 ) -> Difference | None:
     """From variant minus base for each seed (rows) and case (columns). None with only one group.
 
     The variance is that of the seeds' mean, plus the cluster-robust variance of the cases, with a
     group as the cluster. Noise that belongs to one seed and one case is in both terms, which errs
     on the wide side. The level follows Bonferroni. One row stands for a model with no randomness.
+
+    With windows, the variance of their means takes the cases' place wherever it reaches further.
     """
+    window = np.zeros_like(domain) if window is None else window
+    domain = strata(domain, window)
     seeds, weight = len(differences), case_weights(domain)
     _, cluster = np.unique(group, return_inverse=True)
     groups, sizes = int(cluster.max()) + 1, np.maximum(np.bincount(domain), 1)
@@ -116,5 +132,8 @@ def paired_difference(
         of_a_seed = float(by_seed.var(ddof=1))
         on_cases = min(float(influence.var(0, ddof=1).sum()), of_mean * seeds)
     of_cases = max(of_mean - on_cases / seeds, 0)
-    noise = Noise(seeds, groups, comparisons, of_a_seed, of_cases, on_cases)
+    by_window = np.bincount(window, differences.mean(0) * weight) / np.bincount(window, weight)
+    windows = len(by_window)
+    of_windows = float(by_window.var(ddof=1)) / windows if windows > 1 else 0.0
+    noise = Noise(seeds, groups, comparisons, of_a_seed, of_cases, on_cases, windows, of_windows)
     return Difference(float(by_seed.mean()), noise, margin)

@@ -3,19 +3,19 @@
 import numpy as np
 
 from raysbr.analysis.result_types import Contrast, CurvePoint, StudyRow
-from raysbr.analysis.statistics import case_weights, paired_difference
+from raysbr.analysis.statistics import case_weights, paired_difference, strata
+from raysbr.analysis.tested import Tested, tested_runs
 from raysbr.metrics import OBJECTIVES, case_values
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Study, Trial, Variant
 from raysbr.training.diagnosis import collapse, is_still_rising
 
 
-def refits_of(experiment: Experiment, variant: Variant) -> list[Trial]:
-    seeds = {search.id: search.test_seeds for search in experiment.manifest.searches}
-    refits = [
-        r for s in variant.searches for r in experiment.tested_refits(s) if r.seed in seeds[s]
-    ]
-    return sorted(refits, key=lambda refit: refit.seed)
+def runs_of(experiment: Experiment, variant: Variant) -> list[Tested]:
+    searches = {search.id: search for search in experiment.manifest.searches}
+    runs = [run for key in variant.searches for run in tested_runs(experiment, searches[key])]
+    return sorted(runs, key=lambda run: run.seed)
 
 
 def distinct_variants(experiment: Experiment) -> dict[str, Variant]:
@@ -30,9 +30,10 @@ def distinct_variants(experiment: Experiment) -> dict[str, Variant]:
 
 def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> StudyRow:
     """Its test metrics over seeds, and its cost."""
-    refits = refits_of(experiment, variant)
+    runs, metric = runs_of(experiment, variant), experiment.metric
+    refits = [refit for run in runs for refit in run.refits]
     tried = [trial for search in variant.searches for trial in experiment.search_trials(search)]
-    objective = experiment.manifest.objective
+    objective, base = experiment.manifest.objective, study.base.searches if study.base else []
     winners = {w.id: w for search in variant.searches if (w := experiment.winner(search))}
 
     def has_collapsed(refit: Trial) -> bool:
@@ -41,18 +42,26 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
         return bool(collapse(refit.health) or own_search)
 
     epochs = [epoch.cost for refit in refits for epoch in refit.epochs]
-    tests = [refit.test or {} for refit in refits]
-    mean, spread = _mean_and_spread([test[objective] for test in tests])
+    tests, shown = [run.metrics for run in runs], [*OBJECTIVES, *experiment.view.metrics]
+    mean, spread = _mean_and_spread([test[metric] for test in tests])
+    by_window = np.mean([[each[metric] for each in run.by_window] for run in runs] or [[]], axis=0)
+    first = next(s for s in experiment.manifest.searches if s.id in (*variant.searches, *base))
     return {
         "study": study.name,
         "variant": variant.name,
-        "seeds": len(refits),
+        "data": experiment.manifest.data.name,
+        "model": variant.name
+        if experiment.manifest.kind == "comparison"
+        else short_name(first.model),
+        "seeds": len(runs),
+        "windows": first.windows,
+        "by_window": by_window.tolist(),
         "mean": mean,
         "spread": spread,
-        "test": {name: _mean_and_spread([test[name] for test in tests])[0] for name in OBJECTIVES},
+        "test": {name: _mean_and_spread([test[name] for test in tests])[0] for name in shown},
         "seconds_per_epoch": float(np.median(epochs)) if epochs else None,
         "training_seconds": sum(trial.seconds for trial in tried + refits),
-        "collapsed": sum(map(has_collapsed, refits)),
+        "collapsed": sum(any(map(has_collapsed, run.refits)) for run in runs),
         "still_rising": sum(is_still_rising(each.curve(objective)) for each in winners.values()),
     }
 
@@ -98,7 +107,7 @@ def _against_base(
 ) -> Contrast:
     base = study.base
     assert base is not None
-    ours, theirs = ({t.seed: t for t in refits_of(experiment, each)} for each in (variant, base))
+    ours, theirs = ({t.seed: t for t in runs_of(experiment, each)} for each in (variant, base))
     if not ours or not theirs:
         lacking = base if ours else variant
         failed = any(t.error for t in experiment.trials.values() if t.search in lacking.searches)
@@ -113,17 +122,17 @@ def _against_base(
     paired = [seed for seed in seeds if seed in ours and seed in theirs]
     if not paired:
         return {"note": "no seed finished for both"}
-    tables = [[experiment.cases(runs[seed]) for seed in paired] for runs in (ours, theirs)]
+    tables = [[runs[seed].cases for seed in paired] for runs in (ours, theirs)]
     cases = tables[0][0]
     shared = (cases["rank"] > 0) & (tables[1][0]["rank"] > 0)
     if not shared.any():
         return {"verdict": "not applicable", "note": "it scores another domain than the base"}
     values, base_values = (
-        np.stack([case_values(experiment.manifest.objective, t["rank"][shared]) for t in each])
+        np.stack([case_values(experiment.metric, t["rank"][shared]) for t in each])
         for each in tables
     )
-    group, domain = cases["group"][shared], cases["domain"][shared]
-    weight = case_weights(domain)
+    group, domain, window = (cases[key][shared] for key in ("group", "domain", "window"))
+    weight = case_weights(strata(domain, window))
     base_mean = float((base_values @ weight).mean())
     row: Contrast = {"base_mean": base_mean, "delta": float((values @ weight).mean()) - base_mean}
     notes = []
@@ -133,10 +142,14 @@ def _against_base(
         notes.append(f"{len(seeds) - len(paired)} of {len(seeds)} seeds have no result")
     if study.extended:
         notes.append("extended after its verdicts were shown")
+    if experiment.metric != experiment.manifest.objective:
+        notes.append("its metric was chosen afterwards")
     margin = None if study.margin is None else study.margin / 100
     if len(paired) < 2 and not (variant.deterministic and base.deterministic):
         notes.append("one seed cannot show seed variance")
-    elif difference := paired_difference(values - base_values, group, domain, comparisons, margin):
+    elif difference := paired_difference(
+        values - base_values, group, domain, comparisons, margin, window
+    ):
         row |= {"interval": list(difference.interval), "verdict": difference.verdict}
         row["detectable"] = difference.detectable
         if difference.verdict == "inconclusive":
@@ -156,7 +169,11 @@ def _unfair(experiment: Experiment, variant: Variant, base: Variant) -> str | No
     """Why two variants' results cannot be compared, if they cannot."""
     plans = [s for s in experiment.manifest.searches if s.id in variant.searches + base.searches]
     tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
-    budgets = {sum(t.status != "running" for t in tried[p.id]) for p in plans if p.space.search}
+    budgets = {
+        sum(t.status != "running" for t in tried[p.id])
+        for p in plans
+        if p.space.search and not p.is_spent
+    }
     if len(budgets) > 1:
         return f"they have had different budgets: {' and '.join(map(str, sorted(budgets)))} trials"
     versions = {t.version for t in experiment.trials.values() if t.search in tried}

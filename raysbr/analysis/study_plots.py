@@ -9,6 +9,8 @@ from raysbr.analysis.cells import setting
 from raysbr.analysis.figures import BLUE, GREEN, GREY, RED, Plot, new_axes
 from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
 from raysbr.analysis.studies import distinct_variants
+from raysbr.analysis.sweep_result import BASELINE_NAMES
+from raysbr.data.dataset import Period
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 
@@ -16,17 +18,45 @@ VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 
 
 def study_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Plot]:
-    label = metric_label(result["objective"])
+    label, objective = metric_label(result["metric"]), metric_label(result["objective"])
     if rows := [row for row in result["rows"] if row["delta"] is not None]:
         yield _forest(rows, label, result["kind"])
     for index, study in enumerate(dict.fromkeys(p["study"] for p in result.get("curves", []))):
         points = [p for p in result["curves"] if p["study"] == study and p["mean"] is not None]
         if points:
-            yield _curve(index, points, label)
+            yield _curve(index, points, objective)
     if result["kind"] == "ablation":
-        yield from _learning_curves(experiment, label)
+        yield from _learning_curves(experiment, objective)
     if rows:
         yield _cost(result, label)
+
+
+def window_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Plot]:
+    metric, lines = result["metric"], {}
+    if best := result.get("best"):
+        named = {"winner": best["windows"]} | {
+            BASELINE_NAMES[name]: each.get("windows", [])
+            for name, each in result["baselines"].items()
+        }
+        lines = {name: [each[metric] for each in windows] for name, windows in named.items()}
+    for row in result.get("bases", []) + result.get("rows", []):
+        if row["by_window"] not in lines.values():
+            lines[_name(row, result["kind"])] = row["by_window"]
+    if not (lines := {name: values for name, values in lines.items() if len(values) > 1}):
+        return
+    periods = list(experiment.manifest.data.summary["periods"].values())[Period.TEST :]
+    starts = [
+        (each["start"] or str(n))[:16].replace("T", "\n") for n, each in enumerate(periods, 1)
+    ]
+    figure, axes = new_axes("Test window", f"Test {metric_label(metric)} (%)", (10.6, 3.4))
+    drawn = [
+        axes.plot(100 * np.array(values), "o-" if place < 10 else "o--")[0]
+        for place, values in enumerate(lines.values())
+    ]
+    axes.set(xticks=range(len(starts)), xticklabels=starts)
+    figure.legend(drawn, list(lines), loc="outside right upper")
+    caption = "Each window's models were fitted on all that came before it. Mean over seeds."
+    yield Plot("windows", "The score over time", caption, figure)
 
 
 def _name(row: StudyRow, kind: str) -> str:

@@ -3,10 +3,11 @@
 from raysbr.analysis.importance import importances
 from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner, WinningMember
 from raysbr.analysis.search_notes import edge_notes, search_notes
-from raysbr.data.dataset import Period, describe_periods
+from raysbr.analysis.tested import tested_runs
+from raysbr.data.dataset import describe_periods, period_name
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment, best_of, model_folder, ranked
-from raysbr.record.schema import Trial
+from raysbr.record.schema import SearchPlan, Trial
 from raysbr.training.diagnosis import is_still_rising, training_notes
 
 BASELINE_NAMES = {"pop": "POP", "itemknn": "Item-KNN", "stan": "STAN", "content": "Content"}
@@ -28,9 +29,9 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     result["best"] = _best(experiment, winner) if winner else None
     result["defaults"] = {"validation": scored[0] if scored else None}
     result["importance"] = importances(space, own, objective)
-    result["baselines"] = {each.model: _scores(experiment, each.id) for each in manifest.baselines}
+    result["baselines"] = {each.model: _scores(experiment, each) for each in manifest.baselines}
     if winner:
-        notes += _behind_a_baseline(_scores(experiment, search.id), result["baselines"], objective)
+        notes += _behind_a_baseline(_scores(experiment, search), result["baselines"], objective)
     if single:
         who = "The winner" if single is winner else "The best single trial"
         notes += training_notes(who, single.curve(objective), single.health)
@@ -52,10 +53,13 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
         )
 
 
-def _scores(experiment: Experiment, search: str) -> Scores:
-    winner, refits = experiment.winner(search), experiment.tested_refits(search)
+def _scores(experiment: Experiment, search: SearchPlan) -> Scores:
+    winner, runs = experiment.winner(search.id), tested_runs(experiment, search)
     validation = winner.confirmed(experiment.manifest.objective) if winner else None
-    return {"validation": validation, "test": refits[0].test if refits else None}
+    scores: Scores = {"validation": validation, "test": runs[0].metrics if runs else None}
+    if runs and search.windows > 1:
+        scores["windows"] = runs[0].by_window
+    return scores
 
 
 def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
@@ -64,6 +68,7 @@ def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
         "delivered": experiment.saved_refit(winner=winner),
         "tested": experiment.saved_refit(tested=True, winner=winner),
     }
+    scores = _scores(experiment, experiment.manifest.searches[0])
     folders = {key: str(model_folder(experiment.folder, t)) for key, t in refits.items() if t}
     return {
         "trial": winner.id,
@@ -73,7 +78,8 @@ def _best(experiment: Experiment, winner: Trial) -> SweepWinner:
         "latency_ms": winner.latency_ms,
         "members": _members(winner),
         "validation": winner.confirmed(objective) or {},
-        "test": _scores(experiment, winner.search)["test"],
+        "test": scores["test"],
+        "windows": scores.get("windows", []),
         "model": folders.get("delivered"),
         "tested_model": folders.get("tested"),
         "fitted_on": {key: _seen(experiment, t) for key, t in refits.items() if t},
@@ -91,7 +97,7 @@ def _members(winner: Trial) -> list[WinningMember]:
 
 def _seen(experiment: Experiment, refit: Trial) -> str:
     periods = experiment.manifest.data.summary["periods"]
-    seen = [periods[Period(each).name.lower()] for each in refit.fold.fitted]
+    seen = [periods[period_name(each)] for each in refit.fold.fitted]
     end = max((period["end"] for period in seen if period["end"]), default=None)
     text = f"{describe_periods(refit.fold.fitted)}, {sum(p['events'] for p in seen):,} events"
     return f"{text}, until {end}" if end else text

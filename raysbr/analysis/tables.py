@@ -1,12 +1,12 @@
 """The tables of an experiment and of a model's metrics."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from raysbr.analysis.cells import Table, number, percent, setting, span
 from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner, Winner
 from raysbr.analysis.sweep_result import BASELINE_NAMES
-from raysbr.metrics import Metrics, metric_label
+from raysbr.metrics import Metrics, View, metric_label
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment, ranked
 
@@ -50,6 +50,9 @@ def _sweep_scores(result: ExperimentResult, best: SweepWinner) -> Table:
     scored |= {"test: winner": best["test"]}
     scored |= {f"test: {name}": each["test"] for name, each in baselines.items()}
     table = metrics_table(scored, by_domain=("validation: winner", "test: winner"))
+    if best["windows"]:
+        means = f"Test scores are means over {len(best['windows'])} windows."
+        table = replace(table, caption=f"{table.caption} {means}")
     seen = [f"The {key} model was fitted on {text}." for key, text in best["fitted_on"].items()]
     return replace(table, caption=" ".join([table.caption, *reversed(seen)]))
 
@@ -64,7 +67,7 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     keys = list(dict.fromkeys(key for space in spaces for key in space.search))
     is_auto = bool(manifest.searches[0].contenders)
     has_devices = any(device != "cpu" for trial in trials for device in trial.devices)
-    labels = {plan.id: plan.label for plan in manifest.searches}
+    plans = {plan.id: plan for plan in manifest.searches}
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
     labelled = manifest.kind == "ablation"
     has_versions = len({trial.version for trial in trials}) > 1
@@ -72,11 +75,11 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     for trial in trials[:limit]:
         scored = bool(trial.epochs) and trial.status != "failed"
         best = trial.best(manifest.objective) if scored else {}
-        search = manifest.spaces[trial.model].search
+        search = plans[trial.search].spaces[trial.model].search
         outcome = "too slow" if trial.barred and scored else trial.status
         rows.append(
             [
-                labels.get(trial.search, trial.id) if labelled else trial.id,
+                plans[trial.search].label if labelled else trial.id,
                 *[trial.model] * is_auto,
                 f"{outcome} ({trial.version})" if has_versions else outcome,
                 *(percent(best.get(metric)) for metric in shown),
@@ -110,8 +113,8 @@ def _members_table(experiment: Experiment, best: SweepWinner) -> Table:
 
 
 def study_tables(result: ExperimentResult) -> list[Table]:
-    label, tables = metric_label(result["objective"]), []
-    other = "mrr_at_20" if result["objective"] == "recall_at_20" else "recall_at_20"
+    label, tables = metric_label(result["metric"]), []
+    other = "mrr_at_20" if result["metric"] == "recall_at_20" else "recall_at_20"
     if result.get("rows") or result.get("bases"):
         rows = []
         for base in result["bases"]:
@@ -124,6 +127,8 @@ def study_tables(result: ExperimentResult) -> list[Table]:
             "study's first row. Intervals cover seeds and test sampling, and are corrected for the "
             "study's comparisons. Detectable is the effect that would be found 4 times in 5."
         )
+        if (windows := result["bases"][0]["windows"]) > 1:
+            caption += f" Scores are means over {windows} windows, and intervals cover those too."
         if any(row["verdict"] == "equivalent" for row in result["rows"]):
             caption += " Equivalent means that the interval lies inside the study's margin."
         title = "Ablations" if result["kind"] == "ablation" else "Comparison"
@@ -142,7 +147,7 @@ def study_tables(result: ExperimentResult) -> list[Table]:
             ]
             for point in result["curves"]
         ]
-        columns = ["Setting", "Value", "Seeds", label, "SD"]
+        columns = ["Setting", "Value", "Seeds", metric_label(result["objective"]), "SD"]
         tables.append(Table("curves", "Curves", columns, rows, "Validation, in percent."))
     return tables
 
@@ -185,7 +190,10 @@ def result_tables(
 ) -> list[Table]:
     """The tables that state the result, with at most `trials` rows of a sweep's leaderboard."""
     if result["kind"] != "sweep":
-        return study_tables(result)
+        rows = {
+            f"{r['study']}: {r['variant']}": r["test"] for r in result["bases"] + result["rows"]
+        }
+        return study_tables(result) + _cutoff_tables(rows, experiment.view)
     board, shares = leaderboard(experiment, trials), result["importance"]
     if experiment.manifest.searches[0].space.search:
         told = "".join(f"{key} {share:.0%}, " for key, share in shares.items())
@@ -195,4 +203,13 @@ def result_tables(
     if best := result["best"]:
         tables += [_members_table(experiment, best)] * ("members" in best["params"])
         tables.append(_sweep_scores(result, best))
+        tested = {BASELINE_NAMES[name]: each["test"] for name, each in result["baselines"].items()}
+        tables += _cutoff_tables({"winner": best["test"]} | tested, experiment.view)
     return tables
+
+
+def _cutoff_tables(tested: Mapping[str, Metrics | None], view: View) -> list[Table]:
+    keys = list(dict.fromkeys(view.metrics))
+    rows = [[name, *(percent(each[key]) for key in keys)] for name, each in tested.items() if each]
+    columns, caption = ["", *map(metric_label, keys)], "Test set, in percent."
+    return [Table("cutoffs", "Other cutoffs", columns, rows, caption)] * bool(keys and rows)

@@ -157,6 +157,9 @@ def data_options(
     test_from: Annotated[
         str | None, _split("--test-from", "DATE", "Test from this ISO date or time.")
     ] = None,
+    windows: Annotated[
+        int | None, _split("--windows", "N", "Test on N periods of that size, one after another.")
+    ] = None,
     train_fraction: Annotated[
         str | None,
         _split(
@@ -172,8 +175,6 @@ def data_options(
         values["leaks"] = "drop" if drop_leaks else "keep"
     renamed = {"data_preset": "preset", "file_format": "format"}
     values = {renamed.get(key, key): value for key, value in values.items()}
-    if train_fraction is not None:
-        values["train_fraction"] = _fraction(train_fraction)
     if item_kinds:
         values["item_kinds"] = assignments(item_kinds, "--item-kind")
     if shop:
@@ -181,11 +182,3 @@ def data_options(
             raise InputError("--shop sets up the simulated shop, which --data replaces")
         values["shop"] = Shop.parse(assignments(shop, "--shop"), "--shop")
     return DataOptions.parse(values, "Data options")
-
-
-def _fraction(text: str) -> float:
-    numerator, _, denominator = text.partition("/")
-    try:
-        return float(numerator) / float(denominator or 1)
-    except (ValueError, ZeroDivisionError):
-        raise InputError(f"--train-fraction takes 1/64 or 0.25, not {text!r}") from None

@@ -1,13 +1,15 @@
-"""`sweep`, `ablate` and `compare`."""
+"""`sweep`, `ablate`, `compare` and `suite`."""
 
 import shlex
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import Console
 
 from raysbr.cli import flags
 from raysbr.cli.data_flags import data_options
@@ -17,6 +19,8 @@ from raysbr.data.options import DataOptions
 from raysbr.redaction import redact_value
 
 if TYPE_CHECKING:
+    from raysbr.cli.progress import LiveProgress
+    from raysbr.experiments.driver import Job
     from raysbr.experiments.options import RunOptions
     from raysbr.experiments.requests import Request
     from raysbr.experiments.result import Result
@@ -99,7 +103,7 @@ def ablate(
 ) -> None:
     """Run the studies that a model's space declares, with intervals and verdicts."""
 
-    def start(request: "Request") -> "Result":
+    def start(request: "Request") -> "Job":
         return request.ablate(model, space, preset, study or (), seeds, from_sweep, tune, margin)
 
     _run(start, run, data, settings, epochs, as_json)
@@ -107,7 +111,10 @@ def ablate(
 
 @with_groups(run=run_options, data=data_options)
 def compare(
-    models: Annotated[list[str], typer.Argument(help="The first is the base. POP is added.")],
+    models: Annotated[
+        list[str],
+        typer.Argument(help="Each MODEL or MODEL:PRESET. The first is the base, and POP is added."),
+    ],
     run: "RunOptions",
     data: DataOptions,
     trials: Annotated[int, typer.Option(help="For each model.")] = 10,
@@ -132,8 +139,52 @@ def compare(
     )
 
 
+@with_groups(run=run_options)
+def suite(
+    file: Annotated[Path, typer.Argument(help="YAML, with data sets, models and studies.")],
+    run: "RunOptions",
+    data_root: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Of the data's paths. Default: the file's.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare models on several data sets, and write the tables for a paper."""
+    from raysbr.analysis.suite_report import EMPHASIS, paper_tables
+    from raysbr.experiments.suites import Suite
+
+    with _live_progress() as progress:
+        result = Suite(file, data_root, run, _command()).run_all(progress)
+    screen = console(stderr=as_json)
+    for table in paper_tables(result, run.view.metrics):
+        print_table(screen, replace(table, caption=table.caption.replace(EMPHASIS, "")))
+    screen.print()
+    print_notes(screen, result["notes"])
+    _print_steps(screen, [("Report", result["report"]), ("Trials", result.get("trials_link", ""))])
+    if as_json:
+        print_json(result)
+
+
+def _command() -> str:
+    return shlex.join(["raysbr", *map(redact_value, sys.argv[1:])])
+
+
+@contextmanager
+def _live_progress() -> "Iterator[LiveProgress]":
+    from raysbr.cli.progress import LiveProgress
+
+    # Standard output is for the result, whatever Ray or a user's model prints.
+    with closing(LiveProgress(console(stderr=True))) as progress, redirect_stdout(sys.stderr):
+        yield progress
+
+
+def _print_steps(screen: Console, steps: list[tuple[str, str]]) -> None:
+    for label, text in steps:
+        if text:
+            screen.print(f"{label + ':':<10}{text}", soft_wrap=True)
+
+
 def _run(
-    start: "Callable[[Request], Result]",
+    start: "Callable[[Request], Job]",
     run: "RunOptions",
     data: DataOptions,
     settings: list[str] | None,
@@ -141,24 +192,18 @@ def _run(
     as_json: bool,
 ) -> None:
     from raysbr.analysis.tables import result_tables
-    from raysbr.cli.progress import LiveProgress
+    from raysbr.experiments.driver import run_experiment
     from raysbr.experiments.requests import Request
 
-    progress = LiveProgress(console(stderr=True))
-    command = shlex.join(["raysbr", *map(redact_value, sys.argv[1:])])
-    try:
-        # Standard output is for the result, whatever Ray or a user's model prints.
-        with redirect_stdout(sys.stderr):
-            finished = start(Request(data, run, command, assignments(settings), epochs, progress))
-    finally:
-        progress.close()
+    with _live_progress() as progress:
+        job = start(Request(data, run, _command(), assignments(settings), epochs))
+        finished = run_experiment(job, progress)
     result, screen = finished.result, console(stderr=as_json)
     for table in result_tables(finished.experiment, result, LEADERS):
         print_table(screen, table)
     screen.print()
     print_notes(screen, result["notes"])
-    for label, text in _next_steps(finished, run):
-        screen.print(f"{label + ':':<10}{text}", soft_wrap=True)
+    _print_steps(screen, _next_steps(finished, run))
     if as_json:
         print_json(result)
 
@@ -172,7 +217,7 @@ def _next_steps(finished: "Result", run: "RunOptions") -> list[tuple[str, str]]:
         steps.append(("Version", result["model_version"]))
     if not result["synced"]:
         return [*steps, ("Next", command_line("sync", manifest.name, out=run.out))]
-    steps.append(("Compare", result["compare_link"]))
+    steps += [("Trials", result["trials_link"]), ("Compare", result["compare_link"])]
     if not result["tracking_uri"].startswith("http"):
         steps.append(("Next", command_line("ui", manifest.name, out=run.out)))
     if manifest.kind == "sweep":

@@ -51,6 +51,15 @@ METRICS = "recall, mrr or ndcg, _at_10 or _at_20."
 Objective = Annotated[
     str | None, typer.Option(metavar="METRIC", help=f"{METRICS} Default: mrr_at_20.")
 ]
+Cutoffs = Annotated[
+    str | None, typer.Option(metavar="K,K...", help="Also show the test metrics at these cutoffs.")
+]
+Metric = Annotated[
+    str | None,
+    typer.Option(
+        "--metric", metavar="METRIC", help="Give the verdicts on it, such as recall_at_50."
+    ),
+]
 
 
 def _compute(text: str, **extra: Any) -> Any:
@@ -64,6 +73,8 @@ def run_options(
     out: Out = "runs",
     seed: Seed = 0,
     objective: Objective = None,
+    cutoffs: Cutoffs = None,
+    metric: Metric = None,
     tracking_uri: TrackingUri = None,
     address: Annotated[
         str | None, _compute("Join a cluster: auto, or HOST:PORT.", envvar="RAY_ADDRESS")

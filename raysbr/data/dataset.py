@@ -21,11 +21,17 @@ COUNTED_CLICKS = 1000
 class Period(IntEnum):
     TRAIN = 0
     VALIDATION = 1
-    TEST = 2
+    TEST = 2  # Each further test window is the next number.
 
 
-def describe_periods(periods: Sequence[Period]) -> str:
-    *first, last = (Period(each).name.lower() for each in periods)
+def period_name(period: int) -> str:
+    return (
+        Period(period).name.lower() if period <= Period.TEST else f"test {period - Period.TEST + 1}"
+    )
+
+
+def describe_periods(periods: Sequence[int]) -> str:
+    *first, last = map(period_name, periods)
     return f"{', '.join(first)} and {last}" if first else last
 
 
@@ -66,14 +72,14 @@ class CaseRules:
 class FoldSpec:
     """Names a fold: the events that are fitted, those that are scored, and the rules for cases."""
 
-    fitted: tuple[Period, ...]
-    scored: tuple[Period, ...]  # may be empty
+    fitted: tuple[int, ...]  # periods
+    scored: tuple[int, ...]  # may be empty
     rules: CaseRules
 
     @classmethod
-    def scoring(cls, period: Period, rules: CaseRules) -> "FoldSpec":
+    def scoring(cls, period: int, rules: CaseRules) -> "FoldSpec":
         """Fits on every earlier period."""
-        return cls(tuple(each for each in Period if each < period), (period,), rules)
+        return cls(tuple(range(period)), (period,), rules)
 
     def with_threshold(self, min_item_count: int) -> "FoldSpec":
         return replace(self, rules=replace(self.rules, min_item_count=min_item_count))
@@ -106,6 +112,10 @@ class Dataset:
         return list(
             dict.fromkeys(name for facts in self.log.items if facts for name in facts.kinds)
         )
+
+    @property
+    def windows(self) -> int:
+        return len(self.summary["periods"]) - Period.TEST
 
     @property
     def training_cases(self) -> int:

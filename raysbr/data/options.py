@@ -23,6 +23,7 @@ FilterScope = Literal["fitted", "log"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Span = Annotated[float, Field(gt=0, le=1e7)]
 
+MOST_WINDOWS = 20
 _SESSION_PAPERS = {"filter_scope": "log", "min_item_count": 5, "min_length": 2}
 PRESETS: dict[str, dict[str, Any]] = {
     "yoochoose-1-64": {**_SESSION_PAPERS, "test_days": 1, "train_fraction": 1 / 64},
@@ -118,6 +119,7 @@ class DataOptions(Settings):
     test_share: Share | None = None
     test_days: Span | None = None
     test_from: datetime | None = None
+    windows: int = Field(default=1, ge=1, le=MOST_WINDOWS)
     train_fraction: float = Field(default=1.0, gt=0, le=1)
     leaks: Literal["refuse", "drop", "keep"] = "refuse"
 
@@ -132,6 +134,15 @@ class DataOptions(Settings):
         if values.get("unknown_targets") == "miss":
             preset = {key: value for key, value in preset.items() if key != "filter_scope"}
         return preset | values
+
+    @field_validator("train_fraction", mode="before")
+    @classmethod
+    def _ratio(cls, value: Any) -> Any:
+        numerator, _, denominator = str(value).partition("/")
+        try:
+            return float(numerator) / float(denominator or 1)
+        except (ValueError, ZeroDivisionError):
+            raise ValueError(f"--train-fraction takes 1/64 or 0.25, not {value!r}") from None
 
     @field_validator("validation_from", "test_from", mode="before")
     @classmethod
@@ -179,6 +190,8 @@ class DataOptions(Settings):
             given = [flag(key) for key in keys if getattr(self, key)]
             if len(given) > 1:
                 raise ValueError(f"{' and '.join(given)} each set the {period} period: give one")
+        if self.windows > 1 and self.test_data:
+            raise ValueError("--windows moves the test period through one log, so not --test-data")
         if (self.validation_share or 0) + (self.test_share or 0) >= 1:
             raise ValueError("--validation-share and --test-share leave nothing to train on")
         if len(self.domains) > 2 or len(set(self.domains)) < len(self.domains):

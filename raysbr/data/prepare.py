@@ -121,7 +121,7 @@ def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
         "reading": remembered_reading(options, draft),
         **draft.facts,
         "dropped": draft.dropped,
-        **audit(log, rules),
+        **audit(log, rules, options.windows),
         "notes": draft.notes,
     }
     if not any(summary["examples"].values()):
@@ -212,7 +212,8 @@ def _missing_cases(summary: DataSummary) -> str | None:
             elif "target_event" in summary and period != "train":
                 cause = (
                     f"no event of the type {summary['target_event']!r} (--target-event) follows "
-                    f"{rules['min_prefix']} or more clicks in it. Lengthen it with --{period}-share"
+                    f"{rules['min_prefix']} or more clicks in it. "
+                    f"Lengthen it with --{period.split()[0]}-share"
                 )
             elif (least := rules.get("min_length", 1)) > 1 and period == "train":
                 cause = f"no sequence has {least} events in it (--min-length)"

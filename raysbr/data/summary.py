@@ -71,6 +71,7 @@ class Facts(TypedDict, total=False):
     duplicate_rows: int | None
     immediate_repeat_share: float
     split_by: str
+    window_starts: list[int]  # in microseconds since 1970 or, without times, in sessions
     detected: dict[str, Any]  # the fields of `options.Detected`
     leaked_events: int
     leaked_validation_events: int

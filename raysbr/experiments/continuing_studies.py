@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 
+from raysbr.analysis.tested import tested_runs
 from raysbr.record.experiment import RESULT, Experiment
 from raysbr.record.schema import Manifest, SearchPlan, Study
 from raysbr.versions import __version__
@@ -45,7 +46,7 @@ def of_one_release(stored: Experiment, now: Manifest) -> Manifest:
 
 def _is_done(stored: Experiment, search: SearchPlan) -> bool:
     ended = sum(trial.status != "running" for trial in stored.search_trials(search.id))
-    tested = {refit.seed for refit in stored.tested_refits(search.id)}
+    tested = {run.seed for run in tested_runs(stored, search)}
     return ended >= search.trials and (
         tested >= set(search.test_seeds) or not stored.winner(search.id)
     )

@@ -1,12 +1,13 @@
-"""Runs a plan to its end, or on from wherever an earlier driver stopped."""
+"""Runs plans to their end, or on from wherever an earlier driver stopped."""
 
 import signal
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
+from raysbr.analysis.tested import tested_runs
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import RunError, Stopped, StorageError
@@ -20,8 +21,10 @@ from raysbr.record.folder import Folder
 from raysbr.record.lock import DriverLock
 from raysbr.record.schema import Trial
 from raysbr.search.coordinator import Coordinator
+from raysbr.search.coordinators import Coordinators
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
+from raysbr.training.worker import Data
 
 GO_ON = "Run the same command to go on"
 
@@ -31,68 +34,103 @@ class Observer:
 
     def started(self, experiment: Experiment, plan: Plan) -> None: ...
 
-    def changed(self, trial: Trial) -> None: ...
+    def changed(self, experiment: Experiment, trial: Trial) -> None: ...
 
 
-def run_experiment(
-    plan: Plan,
-    dataset: Dataset,
-    data: DataOptions,
-    run: RunOptions,
-    command: str,
-    observer: Observer,
-) -> Result:
-    name = check_name(run.name or default_name(plan, dataset, data, run))
-    store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
-    refuse_foreign(folder)
-    with DriverLock(folder) as lock:
-        experiment = open_experiment(folder, name, plan, dataset, data, run, command)
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    dataset: Dataset
+    data: DataOptions
+    run: RunOptions
+    command: str
+
+
+class _Running:
+    """An experiment whose lock this driver holds until `held` is closed."""
+
+    def __init__(
+        self, job: Job, observer: Observer, stop: threading.Event, held: ExitStack
+    ) -> None:
+        plan, dataset, run = job.plan, job.dataset, job.run
+        name = check_name(run.name or default_name(plan, dataset, job.data, run))
+        store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
+        refuse_foreign(folder)
+        lock = DriverLock(folder)
+        lock.stop_requested = stop
+        held.enter_context(lock)
+        experiment = open_experiment(folder, name, plan, dataset, job.data, run, job.command)
         # The stored searches have their final ids.
         planned = {search.id + experiment.manifest.id_suffix for search in plan.searches}
         plan = replace(plan, searches=[s for s in experiment.manifest.searches if s.id in planned])
-        mirror = Mirror(store, experiment)
+        self.name, self.plan, self.dataset, self.experiment = name, plan, dataset, experiment
+        self.mirror, self.is_published = Mirror(store, experiment), False
+        held.push(self._close_mirror)
         observer.started(experiment, plan)
 
         def on_change(trial: Trial) -> None:
-            mirror.note(trial)
-            observer.changed(trial)
+            self.mirror.note(trial)
+            observer.changed(experiment, trial)
 
         searches = plan.searches + experiment.manifest.baselines
         if any(search.contenders for search in searches):
             searches.reverse()  # The baselines come out of the hours, and not after them.
-        try:
-            coordinator = Coordinator(
-                experiment, searches, on_change, lambda: lock.seconds, plan.sampler
-            )
-            if coordinator.has_work():
-                _run_on_ray(coordinator, dataset, run, lock.stop_requested, mirror)
-                if lock.stop_requested.is_set():
-                    raise Stopped(f"{name} is stopped, and its finished epochs are kept. {GO_ON}")
-                if coordinator.has_work() or coordinator.open_plans:
-                    raise RunError(f"Ray ended before the trials did. {GO_ON}")
-            _check_outcome(experiment, plan)
-            experiment.manifest.finished = True
-            experiment.save_manifest()
-            result = publish(
-                experiment, mirror, [study.name for study in plan.studies], plan.register
-            )
-        except BaseException as error:
+        self.coordinator = Coordinator(
+            experiment, searches, on_change, lambda: lock.seconds, plan.sampler
+        )
+
+    def finish(self) -> Result:
+        experiment, plan = self.experiment, self.plan
+        _check_outcome(experiment, plan)
+        experiment.manifest.finished = True
+        experiment.save_manifest()
+        result = publish(
+            experiment, self.mirror, [each.name for each in plan.studies], plan.register
+        )
+        self.is_published = True
+        if plan.register and "model_version" not in result:
+            raise RunError(f"the sweep is whole, but not registered: {self.mirror.error}. {GO_ON}")
+        return Result(experiment, result)
+
+    def _close_mirror(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if not self.is_published:
             status = "stopped" if isinstance(error, Stopped | KeyboardInterrupt) else "failed"
-            mirror.close(lambda writer: writer.write_parent(status))
-            if isinstance(error, StorageError):
-                raise StorageError(f"{error}. Nothing finished is lost. {GO_ON}") from None
-            raise
-    if plan.register and "model_version" not in result:
-        raise RunError(f"the sweep is whole, but not registered: {mirror.error}. {GO_ON}")
-    return Result(experiment, result)
+            self.mirror.close(lambda writer: writer.write_parent(status))
+
+
+def run_experiment(job: Job, observer: Observer | None = None) -> Result:
+    return run_experiments([job], observer)[0]
+
+
+def run_experiments(jobs: Sequence[Job], observer: Observer | None = None) -> list[Result]:
+    """They share the cluster, and `raysbr stop` on one stops them all."""
+    stop = threading.Event()
+    try:
+        with ExitStack() as held:
+            running = [_Running(job, observer or Observer(), stop, held) for job in jobs]
+            coordinator: Coordinator | Coordinators = running[0].coordinator
+            data: Data = running[0].dataset
+            if len(running) > 1:
+                coordinator = Coordinators({each.name: each.coordinator for each in running})
+                data = {each.name: each.dataset for each in running}
+            if coordinator.has_work():
+                _run_on_ray(coordinator, data, jobs[0].run, stop, [each.mirror for each in running])
+                if stop.is_set():
+                    name = jobs[0].plan.suite or running[0].name
+                    raise Stopped(f"{name} is stopped, and its finished epochs are kept. {GO_ON}")
+                if coordinator.has_work() or any(each.coordinator.open_plans for each in running):
+                    raise RunError(f"Ray ended before the trials did. {GO_ON}")
+            return [each.finish() for each in running]
+    except StorageError as error:
+        raise StorageError(f"{error}. Nothing finished is lost. {GO_ON}") from None
 
 
 def _run_on_ray(
-    coordinator: Coordinator,
-    dataset: Dataset,
+    coordinator: Coordinator | Coordinators,
+    data: Data,
     run: RunOptions,
     stop: threading.Event,
-    mirror: Mirror,
+    mirrors: Sequence[Mirror],
 ) -> None:
     # Not at the top, since a finished experiment needs no Ray.
     from raysbr.execution.runtime import ray_session
@@ -100,8 +138,9 @@ def _run_on_ray(
 
     # Twice, because Ray takes over SIGTERM when it starts.
     with _signals_set(stop), ray_session(run.compute.address) as embedded, _signals_set(stop):
-        mirror.start()
-        run_trials(coordinator, dataset, run.compute, stop, embedded)
+        for mirror in mirrors:
+            mirror.start()
+        run_trials(coordinator, data, run.compute, stop, embedded)
 
 
 def _check_outcome(experiment: Experiment, plan: Plan) -> None:
@@ -112,7 +151,7 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
             cause = experiment.trials[f"{winner and winner.id}-delivered"].error
             raise RunError(f"the winner's fit on all of the log failed: {cause}. {GO_ON}")
     if any(
-        experiment.tested_refits(s.id) if s.test_seeds else experiment.winner(s.id)
+        tested_runs(experiment, s) if s.test_seeds else experiment.winner(s.id)
         for s in plan.searches
     ):
         return

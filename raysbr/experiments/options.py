@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from raysbr.errors import InputError
 from raysbr.execution.resources import Compute
-from raysbr.metrics import DEFAULT_OBJECTIVE, OBJECTIVES
+from raysbr.metrics import DEFAULT_OBJECTIVE, OBJECTIVES, View
 from raysbr.settings import Settings
 
 
@@ -19,9 +19,12 @@ class RunOptions(Settings):
     objective: str = DEFAULT_OBJECTIVE
     tracking_uri: str | None = None
     compute: Compute = Compute()
+    view: View = View()
 
     @classmethod
     def from_flat(cls, values: Mapping[str, Any]) -> "RunOptions":
+        values = dict(values)
+        values["view"] = View.parse(values.pop("cutoffs", None), values.pop("metric", None))
         compute = {key: value for key, value in values.items() if key in Compute.model_fields}
         others = {
             key: value for key, value in values.items() if key not in compute and value is not None

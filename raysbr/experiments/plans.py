@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from raysbr.data.dataset import Dataset, FoldSpec, Period
@@ -41,11 +42,49 @@ class Plan:
     given: Given = field(default_factory=Given)
     register: str | None = None  # the name in MLflow's registry that gets the delivered model
     notes: Sequence[str] = ()
+    suite: str | None = None
+    data_name: str | None = None  # in the suite
     origin: str | None = None  # the earlier experiment whose best trials it starts from
 
 
 def digest(value: Any, length: int = 6) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a comparison. One model may have several."""
+
+    model: str
+    preset: str | None = None
+    name: str | None = None
+    tune: bool = True
+    space: Path | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def parse(cls, written: str) -> "Entry":
+        """From MODEL or MODEL:PRESET, where MODEL may be FILE.py:Class."""
+        file, mark, rest = written.rpartition(".py:")
+        model, _, preset = rest.partition(":")
+        return cls(file + mark + model, preset or None)
+
+    @property
+    def label(self) -> str:
+        return self.name or ":".join(filter(None, [short_name(self.model), self.preset]))
+
+    @property
+    def _variant(self) -> str:
+        is_plain = self.tune and self.label == short_name(self.model) and not self.preset
+        return "" if is_plain else digest([self.preset, self.label, self.tune])
+
+    @property
+    def id(self) -> str:
+        return "_".join(filter(None, [short_name(self.model), self._variant]))
+
+    @property
+    def key(self) -> str:
+        return ":".join(filter(None, [self.model, self._variant]))
 
 
 def _tuning(
@@ -65,6 +104,7 @@ def _tuning(
         test_fold=FoldSpec.scoring(Period.TEST, dataset.rules),
         test_seeds=list(range(seed, seed + runs)),
         screened_cases=SCREENED_CASES if has_choice and trials > FINALISTS and is_large else None,
+        windows=dataset.windows,
         has_time=dataset.log.time is not None,
     )
 
@@ -91,7 +131,9 @@ def sweep_plan(
     search.saves_model, search.hours, search.contenders = True, hours, dict(contenders or {})
     search.most_members, search.max_latency_ms = most_members, max_latency_ms
     if not dataset.summary["ready_made"]:  # A test file is never fitted.
-        search.delivered_fold = FoldSpec(tuple(Period), (), dataset.rules)
+        search.delivered_fold = FoldSpec(
+            tuple(range(Period.TEST + dataset.windows)), (), dataset.rules
+        )
     baselines = [
         _baseline(name, dataset, seed)
         for name in (*BASELINES, *["content"] * bool(dataset.log.items))
@@ -118,15 +160,19 @@ def started_from(plan: Plan, origin: str, best_first: Sequence[Trial]) -> Plan:
 
 
 def comparison_plan(
-    spaces: Mapping[str, Space], dataset: Dataset, trials: int, seeds: int, seed: int
+    spaces: Mapping[Entry, Space], dataset: Dataset, trials: int, seeds: int, seed: int
 ) -> Plan:
     """The first model is the base that the others are compared with."""
     searches = [
-        _tuning(model, space, dataset, trials, seed, seeds) for model, space in spaces.items()
+        _tuning(entry.model, space, dataset, trials, seed, seeds).model_copy(
+            update={"id": entry.id, "label": entry.label}
+        )
+        for entry, space in spaces.items()
     ]
+    by_key = {entry.key: search.space for entry, search in zip(spaces, searches, strict=True)}
     base, *others = (_variant(search.label, [search]) for search in searches)
     study = Study(name="models", base=base, variants=others)
-    return Plan("comparison", {s.model: s.space for s in searches}, searches, [study])
+    return Plan("comparison", by_key, searches, [study])
 
 
 def with_margin(plan: Plan, margin: float | None) -> Plan:

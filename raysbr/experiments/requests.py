@@ -14,12 +14,13 @@ from raysbr.data.prepare import Frames
 from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError
 from raysbr.experiments import auto
-from raysbr.experiments.driver import Observer, run_experiment
+from raysbr.experiments.driver import Job
 from raysbr.experiments.inheriting import inherited_data, under_stored_rule
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions, check_registered_name
 from raysbr.experiments.plans import (
     AblationPlanner,
+    Entry,
     Plan,
     chosen_studies,
     comparison_plan,
@@ -27,7 +28,6 @@ from raysbr.experiments.plans import (
     sweep_plan,
     with_margin,
 )
-from raysbr.experiments.result import Result
 from raysbr.experiments.space_choice import SpaceChoice, idle_notes
 from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
@@ -56,7 +56,6 @@ class Request:
     command: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None
-    observer: Observer = field(default_factory=Observer)
     frames: Sequence[pd.DataFrame] = ()
     other_frames: Frames = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -73,7 +72,7 @@ class Request:
         ensemble: int | None = None,
         max_latency: float | None = None,
         sampler: str | Sampler | None = None,
-    ) -> Result:
+    ) -> Job:
         _check_ranges(trials=trials, hours=hours, ensemble=ensemble, max_latency=max_latency)
         check_registered_name(register)
         model = AUTO if model.lower() == AUTO else self._resolve(model)
@@ -114,7 +113,7 @@ class Request:
         )
         plan = replace(plan, register=register, sampler=sampler)
         plan = started_from(plan, from_sweep, earlier) if from_sweep else plan
-        return self._run(plan, dataset, preset)
+        return self._job(plan, dataset, preset)
 
     def ablate(
         self,
@@ -126,7 +125,7 @@ class Request:
         from_sweep: str | None = None,
         tune: int = 0,
         margin: float | None = None,
-    ) -> Result:
+    ) -> Job:
         _check_ranges(seeds=seeds, tune=tune, margin=margin)
         if from_sweep and preset:
             raise InputError("--from and --preset each set the base: give one")
@@ -142,7 +141,7 @@ class Request:
         if tune and not base.search:
             self.notes.append("The space has nothing to search, so --tune has no effect.")
         planner = AblationPlanner(model, base, dataset, self.run.seed, seeds, tune, stored)
-        return self._run(with_margin(planner.plan(declared), margin), dataset, preset)
+        return self._job(with_margin(planner.plan(declared), margin), dataset, preset)
 
     def compare(
         self,
@@ -151,34 +150,48 @@ class Request:
         trials: int = 10,
         seeds: int = 5,
         margin: float | None = None,
-    ) -> Result:
-        _check_ranges(trials=trials, seeds=seeds, margin=margin)
-        models, spaces = list(dict.fromkeys([*map(self._resolve, models), "pop"])), spaces or {}
-        for name in spaces.keys() - map(short_name, models):
+    ) -> Job:
+        """POP is added. A key of `spaces` is a model, or a model with its preset."""
+        entries = [self.resolved(Entry.parse(written)) for written in [*models, "pop"]]
+        spaces = spaces or {}
+        for name in spaces.keys() - {n for e in entries for n in (e.label, short_name(e.model))}:
             raise InputError(f"--space names {name!r}, which is not among the models")
-        choices = self._choices(models, spaces)
-        dataset = self._load(models)
-        files = {choice.model: self._space(choice, dataset) for choice in choices}
-        plan = comparison_plan(files, dataset, trials, seeds, self.run.seed)
-        return self._run(with_margin(plan, margin), dataset)
+        own = [spaces.get(each.label, spaces.get(short_name(each.model))) for each in entries]
+        entries = [replace(entry, space=path) for entry, path in zip(entries, own, strict=True)]
+        return self.compare_entries(list(dict.fromkeys(entries)), trials, seeds, margin)
 
-    def _choices(self, models: Sequence[str], spaces: Mapping[str, Path]) -> list[SpaceChoice]:
+    def compare_entries(
+        self, entries: Sequence[Entry], trials: int, seeds: int, margin: float | None
+    ) -> Job:
+        _check_ranges(trials=trials, seeds=seeds, margin=margin)
+        choices = self._choices(entries)
+        dataset, files = self._load([entry.model for entry in entries]), {}
+        for entry, choice in zip(entries, choices, strict=True):
+            file = self._space(choice, dataset, entry.key)
+            files[entry] = file if entry.tune else file.model_copy(update={"search": {}})
+        plan = comparison_plan(files, dataset, trials, seeds, self.run.seed)
+        return self._job(with_margin(plan, margin), dataset)
+
+    def resolved(self, entry: Entry) -> Entry:
+        return replace(entry, model=self._resolve(entry.model))
+
+    def _choices(self, entries: Sequence[Entry]) -> list[SpaceChoice]:
         """A setting applies to each model that has its key."""
-        keys = {model: model_class(model).Config.model_fields for model in models}
+        keys = [model_class(entry.model).Config.model_fields for entry in entries]
         for key in self.settings:
-            if not any(key in known for known in keys.values()):
+            if not any(key in known for known in keys):
                 raise InputError(f"none of the models has the setting {key!r}")
         choices = []
-        for model in models:
-            own = {key: value for key, value in self.settings.items() if key in keys[model]}
-            path = spaces.get(short_name(model))
-            choices.append(SpaceChoice.read(model, path, None, own, self.epochs))
+        for entry, known in zip(entries, keys, strict=True):
+            own = {k: v for k, v in self.settings.items() if k in known} | dict(entry.settings)
+            epochs = None if "epochs" in entry.settings else self.epochs
+            choices.append(SpaceChoice.read(entry.model, entry.space, entry.preset, own, epochs))
         return choices
 
     def _auto_spaces(self) -> tuple[Dataset, dict[str, SpaceFile]]:
         dataset, stored = self._load([]), self._stored
         begun = list(stored.searches[0].contenders) if stored else []
-        choices = self._choices(begun or auto.suitable_models(dataset), {})
+        choices = self._choices(list(map(Entry, begun or auto.suitable_models(dataset))))
         return dataset, {choice.model: self._space(choice, dataset) for choice in choices}
 
     @cached_property
@@ -191,14 +204,12 @@ class Request:
         stored = self._stored
         return resolve(reference, stored.spaces if stored and stored.first_format == 1 else ())
 
-    def _space(self, choice: SpaceChoice, dataset: Dataset) -> SpaceFile:
-        today = choice.on(dataset)
-        if not self._stored or choice.model not in self._stored.spaces:
+    def _space(self, choice: SpaceChoice, dataset: Dataset, key: str = "") -> SpaceFile:
+        today, key = choice.on(dataset), key or choice.model
+        if not self._stored or key not in self._stored.spaces:
             return today
-        begun = choice.as_begun(self._stored.spaces[choice.model], today)
-        if changed := [
-            key for key, value in today.defaults.items() if begun.defaults[key] != value
-        ]:
+        begun = choice.as_begun(self._stored.spaces[key], today)
+        if changed := [k for k, value in today.defaults.items() if begun.defaults[k] != value]:
             self.notes.append(
                 f"{short_name(choice.model)} continues with the space and defaults that it began "
                 f"with. A new experiment would differ in {', '.join(changed)}."
@@ -213,7 +224,7 @@ class Request:
         )
         return dataset
 
-    def _run(self, plan: Plan, dataset: Dataset, preset: str | None = None) -> Result:
+    def _job(self, plan: Plan, dataset: Dataset, preset: str | None = None) -> Job:
         values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
         settings = {key: values[key] for key in self.settings}
         given = Given(preset=preset, settings=settings, epochs=self.epochs)
@@ -225,7 +236,7 @@ class Request:
                 model_class(model).Config.parse(space.defaults, model), fitted
             )
         plan = replace(plan, given=given, notes=self.notes)
-        return run_experiment(plan, dataset, self.data, self.run, self.command, self.observer)
+        return Job(plan, dataset, self.data, self.run, self.command)
 
     def _inherit(self, name: str, model: str) -> tuple[list[Trial], Given]:
         """Takes over that sweep's flags. Returns its trials, best first, and what it was given."""

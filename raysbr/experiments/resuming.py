@@ -10,6 +10,7 @@ from typing import Any
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
+from raysbr.experiments.adopting import adopt_finished_searches
 from raysbr.experiments.continuing_studies import is_extended, of_one_release, with_id_suffix
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import Plan, digest
@@ -18,7 +19,7 @@ from raysbr.models.identity import code_digest
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.experiment import Experiment, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import AUTO, DataRecord, Manifest
+from raysbr.record.schema import AUTO, DataRecord, Manifest, model_of
 from raysbr.redaction import redact
 from raysbr.tracking.store import Store
 from raysbr.versions import __version__, package_versions
@@ -26,20 +27,24 @@ from raysbr.versions import __version__, package_versions
 
 def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOptions) -> str:
     """The same command gives the same name, and any other experiment another."""
-    models = "-".join(short_name(model) for model in list(plan.spaces)[:3])
+    models = "-".join(short_name(model_of(key)) for key in list(plan.spaces)[:3])
     first = plan.searches[0]
     models = AUTO if first.contenders else models
     verb = {"sweep": "", "ablation": "ablate-", "comparison": "compare-"}[plan.kind]
-    source = PurePath(data.data[0]).name.split(".")[0] if data.data else "frame"
-    if source in ("train", "events", ""):
-        source = PurePath(data.data[0]).parent.name
-    source = "simulated" if dataset.simulated else source
+    source = _data_name(dataset, data)
     spaces = {model: space.model_dump() for model, space in plan.spaces.items()}
-    code = [code_digest(model) for model in plan.spaces]
+    code = [code_digest(model_of(key)) for key in plan.spaces]
     tuning = max(search.trials for search in plan.searches) if plan.kind == "ablation" else None
     method = [plan.origin, first.max_latency_ms, plan.sampler and type(plan.sampler).__name__]
     identity = digest([dataset.fingerprint, spaces, code, tuning, run.seed, run.objective, method])
     return re.sub(r"[^\w]+", "-", f"{verb}{models}-{source[:24]}-{identity}")
+
+
+def _data_name(dataset: Dataset, data: DataOptions) -> str:
+    source = PurePath(data.data[0]).name.split(".")[0] if data.data else "frame"
+    if source in ("train", "events", ""):
+        source = PurePath(data.data[0]).parent.name
+    return "simulated" if dataset.simulated else source
 
 
 def open_experiment(
@@ -53,8 +58,8 @@ def open_experiment(
 ) -> Experiment:
     has_time = dataset.log.time is not None
     notes = [*dataset.notes, *plan.notes]
-    for model, space in plan.spaces.items():
-        notes += model_class(model).Config.parse(space.defaults, model).notes(has_time)
+    for key, space in plan.spaces.items():
+        notes += model_class(model_of(key)).Config.parse(space.defaults, key).notes(has_time)
     manifest = Manifest(
         uid=uuid.uuid4().hex,
         kind=plan.kind,
@@ -70,8 +75,10 @@ def open_experiment(
             domains=list(dataset.log.domains),
             options=data.with_absolute_paths().model_dump(mode="json"),
             summary=dataset.summary,
+            name=plan.data_name or _data_name(dataset, data),
         ),
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
+        suite=plan.suite,
         versions=package_versions(),
         tracking_uri=run.tracking_uri and str(Store.choose(run.tracking_uri, run.out)),
         spaces=plan.spaces,
@@ -79,7 +86,7 @@ def open_experiment(
         baselines=plan.baselines,
         origin=plan.origin,
         studies=plan.studies,
-        code={model: code_digest(model) for model in plan.spaces},
+        code={model: code_digest(model) for model in map(model_of, plan.spaces)},
         code_version=__version__,
     )
     if len({search.id for search in manifest.all_searches}) < len(manifest.all_searches):
@@ -88,6 +95,9 @@ def open_experiment(
         _refuse_if_different(earlier, manifest)
         manifest = _continued(Experiment(folder, earlier), manifest)
     experiment = Experiment(folder, manifest)
+    experiment.view = run.view
+    if plan.kind == "comparison":
+        adopt_finished_searches(experiment, Folder.at(run.out))
     repair(experiment)
     experiment.tidy()
     experiment.save_manifest()
@@ -97,6 +107,7 @@ def open_experiment(
 def _identity(manifest: Manifest) -> dict[str, Any]:
     return {
         "kind": manifest.kind,
+        "suite": manifest.suite,
         "models": sorted(manifest.spaces),
         "data fingerprint": manifest.data.fingerprint,
         "seed": manifest.seed,
@@ -106,7 +117,10 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
 
 
 def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
-    found = list(_differences(_identity(earlier), _identity(now)))
+    before, asked = _identity(earlier), _identity(now)
+    if now.kind == "comparison" and earlier.spaces.keys() <= now.spaces.keys():
+        before["models"] = asked["models"]  # It may gain models.
+    found = list(_differences(before, asked))
     if now.given.preset not in (None, earlier.given.preset):
         found += _differences({"preset": earlier.given.preset}, {"preset": now.given.preset})
     if earlier.data.fingerprint != now.data.fingerprint:
@@ -114,7 +128,9 @@ def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
     for model in earlier.spaces.keys() & now.spaces.keys():
         stored = earlier.spaces[model]
         # A key that was added to the model since then has its default in the stored space.
-        defaults = model_class(model).Config.parse(stored.defaults, earlier.name).model_dump()
+        defaults = (
+            model_class(model_of(model)).Config.parse(stored.defaults, earlier.name).model_dump()
+        )
         before = stored.model_dump() | {"defaults": defaults}
         found += _differences(before, now.spaces[model].model_dump())
     found += _budget_differences(earlier, now)
@@ -174,6 +190,7 @@ def _continued(stored: Experiment, now: Manifest) -> Manifest:
     update = {
         "commands": [*(c for c in earlier.commands if c not in now.commands), *now.commands],
         "name": now.name,
+        "spaces": now.spaces | earlier.spaces,
         "code": now.code,
         "code_version": now.code_version,
         "notes": notes,

@@ -45,6 +45,8 @@ def train_choice(
     on_epoch: Callable[[int, EpochStats, Metrics | None], None] = lambda *_: None,
 ) -> TrainResult:
     """What `raysbr train` does."""
+    if final and dataset.windows > 1:
+        raise InputError("--final scores one test period. For --windows, use sweep or compare")
     if final and "objective" in run.model_fields_set:
         raise InputError("--objective picks an epoch on validation, and --final scores the last")
     config = choice.config_on(dataset)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysbr.errors import DamagedError, InputError
+from raysbr.metrics import View
 from raysbr.record.folder import Folder, is_partial
 from raysbr.record.migrations import migrate_manifest, migrate_trial
 from raysbr.record.schema import FINALISTS, Backup, Heartbeat, Manifest, Trial
@@ -23,7 +24,7 @@ MANIFEST, BACKUP, RESULT = "experiment.json", "backup.json", "result.json"
 HEARTBEAT, STOP, LOCK = "driver.json", "stop", "lock"
 RESERVED_NAMES = ("cache", "mlflow")
 REPAIR = "The command that began it trains again what is lost"
-_TRIAL_ID = r"(?P<search>.+)-\d{4,}(-ensemble)?(-refit\d+|-delivered)?(-member\d+)?"
+_TRIAL_ID = r"(?P<search>.+)-\d{4,}(-ensemble)?(-refit\d+(-window\d+)?|-delivered)?(-member\d+)?"
 
 
 def check_name(name: str) -> str:
@@ -76,6 +77,7 @@ class Experiment:
         self.trials: dict[str, Trial] = {}
         self.lost: dict[str, str] = {}  # for each trial whose file is unusable, the cause
         self.restored: list[str] = []  # notes on the files that were read from the backup
+        self.view = View()  # of the command that opened it
         self._read_trials()
 
     @classmethod
@@ -121,6 +123,11 @@ class Experiment:
         found = re.fullmatch(_TRIAL_ID + re.escape(suffix), name)
         ours = found and any(found["search"] == each.id for each in self.manifest.all_searches)
         return name.removesuffix(suffix) if ours else None
+
+    @property
+    def metric(self) -> str:
+        """The one that test results and verdicts are on."""
+        return self.view.metric or self.manifest.objective
 
     def require_whole(self) -> None:
         """A result from the trials that are left would pass for the experiment's."""
@@ -181,7 +188,9 @@ class Experiment:
 
     def saved_refit(self, tested: bool = False, winner: Trial | None = None) -> Trial | None:
         """The refit that saved the delivered model, or the tested one. By default, the newest."""
-        if lost := [key for key in self.lost if re.search(r"-(refit\d+|delivered)$", key)]:
+        if lost := [
+            key for key in self.lost if re.search(r"-(refit\d+|window\d+|delivered)$", key)
+        ]:
             raise DamagedError(f"{self.lost[lost[0]]}. {REPAIR}")
         delivers = not tested and any(each.delivered_fold for each in self.manifest.searches)
         saved = [

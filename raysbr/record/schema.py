@@ -171,6 +171,8 @@ class SearchPlan(BaseModel):
     validation_fold: FoldSpec
     test_fold: FoldSpec
     test_seeds: list[int]
+    windows: int = 1  # `test_fold` is the first
+    one_at_a_time: bool = False  # so that its result does not depend on what else runs
     saves_model: bool = False
     delivered_fold: FoldSpec | None = None  # if the model that is served sees more than the tested
     screened_cases: int | None = None  # the size of its trials' sample of validation
@@ -182,6 +184,11 @@ class SearchPlan(BaseModel):
     max_latency_ms: float | None = None
     most_members: int = 1  # of its ensemble
     contenders: dict[str, Contender] = {}  # of `auto`, cheapest first
+
+    @property
+    def test_folds(self) -> list[FoldSpec]:
+        [first] = self.test_fold.scored
+        return [FoldSpec.scoring(first + n, self.test_fold.rules) for n in range(self.windows)]
 
     @property
     def spaces(self) -> dict[str, Space]:
@@ -211,6 +218,7 @@ class DataRecord(BaseModel):
     domains: list[str]
     options: dict[str, Any]
     summary: DataSummary
+    name: str = ""
 
 
 class Given(BaseModel):
@@ -219,6 +227,11 @@ class Given(BaseModel):
     preset: str | None = None
     settings: dict[str, Any] = {}
     epochs: int | None = None
+
+
+def model_of(key: str) -> str:
+    """A space's key is its model's name, and more where a comparison holds a variant of it."""
+    return key.partition(":")[0]
 
 
 class Manifest(BaseModel):
@@ -236,7 +249,8 @@ class Manifest(BaseModel):
     notes: list[str]
     versions: dict[str, str]
     tracking_uri: str | None  # without credentials; None for the store beside the folder
-    spaces: dict[str, Space]
+    suite: str | None = None  # of which it is a part
+    spaces: dict[str, Space]  # see `model_of`
     searches: list[SearchPlan]
     baselines: list[SearchPlan] = []  # scored beside a sweep; their runs are not its trials
     origin: str | None = None  # the experiment whose best trials it starts from

@@ -35,6 +35,7 @@ class Coordinator:
         self.plans = {plan.id: plan for plan in plans}
         self.tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
         self.open_plans = list(plans)
+        self.models = {model for plan in plans for model in plan.spaces}
         self.deaths: Counter[str] = Counter()
         self.pruners: dict[tuple[str, str], Pruner] = {}
         self.busy: set[str] = set()
@@ -172,6 +173,8 @@ class Coordinator:
         """Under the lowest free number, so that a lost trial gets its own back."""
         tried = self.tried[plan.id]
         number = next(n for n in count() if trial_id(plan.id, n) not in self.experiment.trials)
+        if plan.one_at_a_time and any(trial.status == "running" for trial in tried):
+            return None
         seconds = math.inf
         if 0 < number == len(tried):
             if len(tried) >= plan.trials or plan.closed or plan.is_spent:

@@ -91,7 +91,7 @@ class Finals:
 
     @property
     def _fits(self) -> int:
-        return len(self.plan.test_seeds) + bool(self.plan.delivered_fold)
+        return len(self.plan.test_seeds) * self.plan.windows + bool(self.plan.delivered_fold)
 
     @property
     def _choosing_seconds(self) -> float:
@@ -121,7 +121,11 @@ def reason_to_drop(ensemble: Trial) -> str | None:
 
 def refits(plan: SearchPlan, winner: Trial, objective: str) -> Iterator[tuple[Trial, list[Trial]]]:
     """Each final fit, with the fits of its members, which must end before it starts."""
-    folds = [(f"refit{seed}", seed, plan.test_fold) for seed in plan.test_seeds]
+    folds = [
+        (f"refit{seed}" + f"-window{place + 1}" * bool(place), seed, fold)
+        for seed in plan.test_seeds
+        for place, fold in enumerate(plan.test_folds)
+    ]
     if plan.delivered_fold:
         folds.append(("delivered", plan.seed, plan.delivered_fold))
     members = EnsembleConfig.parse(winner.params, winner.id).members if winner.pool else []
@@ -135,7 +139,7 @@ def refits(plan: SearchPlan, winner: Trial, objective: str) -> Iterator[tuple[Tr
             fold=fold.with_threshold(winner.params["min_item_count"]),
             refits=winner.id,
             stop_after=winner.best_epoch(objective),
-            saves_model=plan.saves_model,
+            saves_model=plan.saves_model and fold not in plan.test_folds[:-1],
         )
         unscored = replace(fold, scored=())
         fits = [

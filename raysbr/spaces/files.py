@@ -37,7 +37,7 @@ def load_space(
     """A checked space whose `defaults` are a whole config. Keys in `fixed` are not searched."""
     kind = model_class(model).Config
     path = path or own_space(model)
-    file = SpaceFile.parse(_read_yaml(path) if path else {}, str(path))
+    file = SpaceFile.parse(read_yaml(path) if path else {}, str(path))
     _check_overrides(kind, file, str(path))
     if preset is not None and preset not in file.presets:
         known = ", ".join(file.presets) or "none"
@@ -68,7 +68,7 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
 
 def stated_keys(path: Path, preset: str | None) -> set[str]:
     """The keys to which a file, with this preset, gives a value."""
-    file = SpaceFile.parse(_read_yaml(path), str(path))
+    file = SpaceFile.parse(read_yaml(path), str(path))
     return {*file.defaults, *file.presets.get(preset or "", {})}
 
 
@@ -148,7 +148,7 @@ class _Loader(yaml.BaseLoader):
         return {key: value for key, value in mapping.items() if value or not is_section(key)}
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -163,5 +163,5 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     if not isinstance(document, dict):
-        raise InputError(f"{path} must hold keys such as defaults and search")
+        raise InputError(f"{path} must hold keys with values")
     return document

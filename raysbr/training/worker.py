@@ -2,6 +2,8 @@
 
 import socket
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
@@ -32,6 +34,8 @@ from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
+# Several are those of experiments side by side, whose names begin their trials' ids.
+Data = Dataset | Mapping[str, Dataset]
 
 
 class Run:
@@ -179,13 +183,23 @@ class EnsembleRun(Run):
 class Worker:
     """Runs whichever trial it is asked for, and turns a failure into an answer."""
 
-    def __init__(self, dataset: Dataset, folder: Folder, placement: Placement) -> None:
-        self.dataset, self.folder, self.placement = dataset, folder, placement
-        self.fold = lru_cache(FOLDS_KEPT)(partial(make_fold, dataset.log))
+    def __init__(self, data: Data, folder: Folder, placement: Placement) -> None:
+        self.data, self.folder, self.placement = data, folder, placement
         self.run: Run | None = None
+        self._serve(data if isinstance(data, Dataset) else data[folder.name])
+
+    def _serve(self, dataset: Dataset) -> None:
+        self.dataset, self.run = dataset, None
+        self.fold = lru_cache(FOLDS_KEPT)(partial(make_fold, dataset.log))
 
     def run_epoch(self, trial: Trial) -> Progress:
         host, device = socket.gethostname(), self.placement.device
+        if not isinstance(self.data, Dataset):
+            name, _, own = trial.id.partition("/")
+            trial = trial.model_copy(update={"id": own})
+            if name != self.folder.name:
+                self.folder = replace(self.folder, path=self.folder.path.rpartition("/")[0]) / name
+                self._serve(self.data[name])
         if self.run is None or self.run.trial.id != trial.id:
             self.run = None
         try:

@@ -14,7 +14,7 @@ from raysbr.analysis.report import report_files
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
-from raysbr.experiments.plans import AblationPlanner, comparison_plan, sweep_plan
+from raysbr.experiments.plans import AblationPlanner, Entry, comparison_plan, sweep_plan
 from raysbr.spaces.files import load_space
 from tests.analysis.by_hand import interval_by_hand
 from tests.local_runs import run_locally
@@ -147,7 +147,16 @@ def test_a_comparison_says_when_a_simple_baseline_wins(tmp_path):
     }
     result = summarise(
         run_locally(
-            partial(comparison_plan, spaces, trials=1, seeds=3, seed=0), data, tmp_path, "c"
+            partial(
+                comparison_plan,
+                {Entry(m): space for m, space in spaces.items()},
+                trials=1,
+                seeds=3,
+                seed=0,
+            ),
+            data,
+            tmp_path,
+            "c",
         )
     )
     assert result["rows"][0]["delta"] > 0.2

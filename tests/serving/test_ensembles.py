@@ -48,7 +48,7 @@ def test_it_is_tested_once_delivered_served_and_refitted(tmp_path, cli, always_k
     newest = LOG.groupby("session_id")["timestamp"].transform("max")
     tested = result.recommender(tested=True)
     later = LOG[newest > tested.saved.fitted_until / 1e6]
-    again = raysbr.evaluate_model(tested, later)["metrics"]
+    again = raysbr.evaluate_model(tested, later)["test"]
     assert (again["cases"], again["mrr_at_20"]) == (
         best["test"]["cases"],
         best["test"]["mrr_at_20"],

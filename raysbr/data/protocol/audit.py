@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from raysbr.data.dataset import CaseRules, FoldSpec, Log, Period, iso_time
+from raysbr.data.dataset import CaseRules, FoldSpec, Log, Period, iso_time, period_name
 from raysbr.data.protocol.events import number_runs, opens_run, sort_order
 from raysbr.data.protocol.folds import UNKNOWN, Cases, Fold, make_fold
 from raysbr.data.summary import Audit, Counts, PeriodSummary
@@ -24,19 +24,20 @@ class _FoldFigures:
     successor_floor: dict[str, float] | None
 
 
-def audit(log: Log, rules: CaseRules) -> Audit:
+def audit(log: Log, rules: CaseRules, windows: int) -> Audit:
+    periods = range(Period.TEST + windows)
     folds = {
-        period.name.lower(): _describe_fold(make_fold(log, FoldSpec.scoring(period, rules)))
-        for period in (Period.VALIDATION, Period.TEST)
+        period_name(period): _describe_fold(make_fold(log, FoldSpec.scoring(period, rules)))
+        for period in periods[1:]
     }
-    validation, test = folds.values()
-    cases = {"train": validation.fitted, "validation": validation.scored, "test": test.scored}
+    test = folds["test"]
+    cases = {"train": folds["validation"].fitted} | {name: f.scored for name, f in folds.items()}
     lengths = np.diff(np.flatnonzero(opens_run(log.sequence)), append=len(log.sequence))
     return {
         "examples": {period: sum(counts.values()) for period, counts in cases.items()},
         "examples_by_domain": cases,
         "refit_examples": sum(test.fitted.values()),
-        "periods": {period.name.lower(): _describe_period(log, period) for period in Period},
+        "periods": {period_name(period): _describe_period(log, period) for period in periods},
         "session_length": {
             "min": int(lengths.min()),
             "median": float(np.median(lengths)),
@@ -99,7 +100,7 @@ def _transitions(cases: Cases, domain: int) -> NDArray[np.int64]:
     return pairs
 
 
-def _describe_period(log: Log, period: Period) -> PeriodSummary:
+def _describe_period(log: Log, period: int) -> PeriodSummary:
     rows = log.period == period
     start = end = None
     if log.time is not None and rows.any():
@@ -111,7 +112,7 @@ def _describe_period(log: Log, period: Period) -> PeriodSummary:
 
 def _overlap(log: Log) -> float | None:
     """The share of test events that are older than the newest event fitted before the test."""
-    is_test = log.period == Period.TEST
-    if log.time is None or is_test.all() or not is_test.any():
+    is_test, is_earlier = log.period == Period.TEST, log.period < Period.TEST
+    if log.time is None or not is_earlier.any() or not is_test.any():
         return None
-    return float((log.time[is_test] < log.time[~is_test].max()).mean())
+    return float((log.time[is_test] < log.time[is_earlier].max()).mean())

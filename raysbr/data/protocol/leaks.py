@@ -14,7 +14,9 @@ MIN_MATCHING_CLICKS = 2  # without timestamps, one equal click under one id is o
 
 
 def handle_leaks(events: Events, options: DataOptions, draft: SummaryDraft) -> Events:
-    test, validation = (find_leaks(events, period) for period in (Period.TEST, Period.VALIDATION))
+    windows = range(Period.TEST, Period.TEST + options.windows)
+    test = np.logical_or.reduce([find_leaks(events, period) for period in windows])
+    validation = find_leaks(events, Period.VALIDATION)
     in_test, in_validation = int(test.sum()), int(validation.sum())
     draft.facts |= {
         "leaked_events": in_test,
@@ -43,7 +45,7 @@ def leak_refusal(count: int) -> str:
     )
 
 
-def find_leaks(events: Events, scored: Period) -> NDArray[np.bool_]:
+def find_leaks(events: Events, scored: int) -> NDArray[np.bool_]:
     """The events of `scored` that an earlier period also holds."""
     if events.time is None:
         return _repeated_openings(events, scored)
@@ -57,7 +59,7 @@ def find_leaks(events: Events, scored: Period) -> NDArray[np.bool_]:
     return leaked
 
 
-def _on_both_sides(events: Events, scored: Period, owner: NDArray[np.int32]) -> NDArray[np.bool_]:
+def _on_both_sides(events: Events, scored: int, owner: NDArray[np.int32]) -> NDArray[np.bool_]:
     both = events.period <= scored
     for side in (events.period < scored, events.period == scored):
         both &= np.isin(owner, owner[side], kind="table")
@@ -65,7 +67,7 @@ def _on_both_sides(events: Events, scored: Period, owner: NDArray[np.int32]) -> 
 
 
 def _repeated_events(
-    events: Events, scored: Period, owner: NDArray[np.int32], eligible: NDArray[np.bool_]
+    events: Events, scored: int, owner: NDArray[np.int32], eligible: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     assert events.time is not None
     rows = np.flatnonzero(eligible & _on_both_sides(events, scored, owner))
@@ -79,7 +81,7 @@ def _repeated_events(
     return leaked
 
 
-def _repeated_openings(events: Events, scored: Period) -> NDArray[np.bool_]:
+def _repeated_openings(events: Events, scored: int) -> NDArray[np.bool_]:
     """Clicks under one id on both sides, where the shorter list opens the longer."""
     rows = np.flatnonzero(_on_both_sides(events, scored, events.key))
     clicks = pd.DataFrame(

@@ -14,6 +14,7 @@ from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
 
 TEST_SHARE, VALIDATION_SHARE, HISTORY_VALIDATION_SHARE = 0.1, 0.1, 0.15
+NOTHING_TO_TRAIN = "--windows leaves nothing to train on: give fewer, or a smaller --test-share"
 
 
 def split(events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft) -> Events:
@@ -24,11 +25,12 @@ def split(events: Events, options: DataOptions, ready_made: bool, draft: Summary
     if events.time is None and any(dated):
         raise InputError("A split by date or by days needs timestamps, and the data has none")
 
+    starts: list[int] = []
     test_share, has_validation = 0.0, bool((events.period == Period.VALIDATION).any())
     if not ready_made:
         moment, stands = _moments(events, by_events)
-        share = options.test_share or TEST_SHARE
-        is_test = moment >= _cut(moment[stands], share, options.test_days, options.test_from)
+        starts = _window_starts(moment[stands], options)
+        is_test = moment >= starts[0]
         events = replace(events, period=is_test.astype(np.int8) * np.int8(Period.TEST))
         if is_test.all():
             raise InputError(
@@ -48,11 +50,34 @@ def split(events: Events, options: DataOptions, ready_made: bool, draft: Summary
     usual = HISTORY_VALIDATION_SHARE if by_events and not ready_made else VALIDATION_SHARE
     share = options.validation_share or usual
     if test_share:  # both shares are of the whole log
-        share = (share + (options.test_share or TEST_SHARE) - test_share) / (1 - test_share)
+        planned = options.windows * (options.test_share or TEST_SHARE)
+        if options.windows > 1 and planned + share >= 1:
+            raise InputError(NOTHING_TO_TRAIN)
+        share = (share + planned - test_share) / (1 - test_share)
     start = _cut(moment[stands & earlier], share, options.validation_days, options.validation_from)
     period = events.period.copy()
     period[earlier & (moment >= start)] = Period.VALIDATION
+    for later in starts[1:]:
+        period[~earlier & (moment >= later)] += 1
+    if len(starts) > 1:
+        draft.facts["window_starts"] = starts
     return replace(events, period=period)
+
+
+def _window_starts(moments: NDArray[np.integer], options: DataOptions) -> list[int]:
+    """Each window has the test period's size or, after `test_from`, an equal share of the rest."""
+    share, days = options.test_share or TEST_SHARE, options.test_days
+    to_come = range(options.windows, 0, -1)
+    if options.test_from:
+        first = _cut(moments, share, None, options.test_from)
+        later = moments[moments >= first]
+        return [
+            first,
+            *(_cut(later, n / options.windows, None, None) for n in to_come[1:] if len(later)),
+        ]
+    if not days and options.windows * share >= 1:
+        raise InputError(NOTHING_TO_TRAIN)
+    return [_cut(moments, n * share, days and n * days, None) for n in to_come]
 
 
 def _moments(events: Events, by_events: bool) -> tuple[NDArray[np.integer], NDArray[np.bool_]]:

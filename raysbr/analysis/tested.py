@@ -1,0 +1,53 @@
+"""A winner's test results under one seed, over all of the test windows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysbr.metrics import Metrics, mean_metrics, objective_value
+from raysbr.record.experiment import Experiment
+from raysbr.record.schema import SearchPlan, Trial
+
+CaseTable = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Tested:
+    experiment: Experiment
+    seed: int
+    refits: list[Trial]  # one for each window, oldest first
+
+    @cached_property
+    def cases(self) -> CaseTable:
+        tables = [self.experiment.cases(refit) for refit in self.refits]
+        joined = {key: np.concatenate([each[key] for each in tables]) for key in tables[0]}
+        window = np.repeat(np.arange(len(tables)), [len(each["rank"]) for each in tables])
+        return joined | {
+            "window": window,
+            "group": joined["group"] * np.int64(len(tables)) + window,
+        }
+
+    @cached_property
+    def by_window(self) -> list[Metrics]:
+        """With those that the command's view adds."""
+        found = [dict(refit.test or {}) for refit in self.refits]
+        for name in self.experiment.view.metrics:
+            for place, metrics in enumerate(found):
+                own = self.cases["window"] == place
+                cases = self.cases["rank"][own], self.cases["domain"][own]
+                metrics.setdefault(name, objective_value(name, *cases))
+        return found
+
+    @property
+    def metrics(self) -> Metrics:
+        return mean_metrics(self.by_window) if len(self.refits) > 1 else self.by_window[0]
+
+
+def tested_runs(experiment: Experiment, search: SearchPlan) -> list[Tested]:
+    """By seed. One that lacks a window is left out."""
+    refits = sorted(experiment.tested_refits(search.id), key=lambda refit: refit.fold.scored)
+    runs = [Tested(experiment, s, [r for r in refits if r.seed == s]) for s in search.test_seeds]
+    return [run for run in runs if len(run.refits) == search.windows]

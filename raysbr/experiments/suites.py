@@ -1,0 +1,138 @@
+"""A suite: for each data set a comparison, and then the ablations around its winners."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from raysbr.analysis.suite_report import SuiteResult, suite_files, suite_result
+from raysbr.errors import InputError
+from raysbr.experiments.driver import Job, Observer, run_experiments
+from raysbr.experiments.loading import load_data
+from raysbr.experiments.options import RunOptions
+from raysbr.experiments.plans import Entry, chosen_studies
+from raysbr.experiments.requests import Request
+from raysbr.experiments.space_choice import SpaceChoice
+from raysbr.experiments.suite_file import SuiteFile, SuiteStudy
+from raysbr.models.registry import model_class, resolve, short_name
+from raysbr.record.experiment import check_name
+from raysbr.record.folder import Folder, is_partial
+
+RESULT = "suite.json"
+
+
+@dataclass(frozen=True)
+class _Ablation:
+    data: str
+    entry: Entry
+    study: SuiteStudy
+
+
+class Suite:
+    """Its parts are ordinary experiments, whose names begin with the suite's."""
+
+    def __init__(self, path: Path, root: Path | None, run: RunOptions, command: str) -> None:
+        self.file, self.command = SuiteFile.read(path), command
+        self.home, self.root = path.parent, root or path.parent
+        self.name = check_name(run.name or path.stem)
+        chosen = {"seed": self.file.seed, "objective": self.file.objective}
+        if (run.seed, run.objective) != (RunOptions().seed, RunOptions().objective):
+            raise InputError("a suite's seed and objective belong in its file")
+        self.run = RunOptions.parse(dict(run) | chosen, str(path))
+        entries = [each.entry(self.home) for each in self.file.models]
+        self.entries = [replace(entry, model=resolve(entry.model)) for entry in entries]
+        self.references = {e.model: raw.model for e, raw in zip(self.entries, entries, strict=True)}
+        _refuse_twice("models", [entry.label for entry in self.entries])
+        _refuse_twice("data sets", [self._part(name).lower() for name in self.file.data])
+
+    def run_all(self, observer: Observer | None = None) -> SuiteResult:
+        folder = Folder.at(self.run.out) / self.name
+        if not folder.has(RESULT) and not all(map(is_partial, folder.names())):
+            raise InputError(f"{folder} holds something other than a suite. Give another --name")
+        comparisons = {name: self._comparison(name) for name in self.file.data}
+        ablations = self._ablations(comparisons)
+        compared = run_experiments(list(comparisons.values()), observer)
+        jobs = [self._ablation(each) for each in ablations]
+        parts = compared + (run_experiments(jobs, observer) if jobs else [])
+        labels = [entry.label for entry in self.entries]
+        done = [(part.experiment, part.result) for part in parts]
+        result = suite_result(self.name, folder, labels, done)
+        folder.write(RESULT, json.dumps(result, indent=1))
+        for name, content in suite_files(result, done).items():
+            folder.write(f"report/{name}", content)
+        return result
+
+    def _part(self, *names: str) -> str:
+        return "-".join([self.name, *(re.sub(r"\W+", "-", name) for name in names)])
+
+    def _request(self, data: str, name: str, models: Sequence[str]) -> Request:
+        known = {key for model in models for key in model_class(model).Config.model_fields}
+        everyone = {k for e in self.entries for k in model_class(e.model).Config.model_fields}
+        settings = {k: v for k, v in self.file.set.items() if k in known or k not in everyone}
+        run = self.run.model_copy(update={"name": name})
+        return Request(
+            self.file.options(data, self.root), run, self.command, settings, self.file.epochs
+        )
+
+    def _in_suite(self, job: Job, data: str) -> Job:
+        for search in job.plan.searches:
+            search.one_at_a_time = True
+        return replace(job, plan=replace(job.plan, suite=self.name, data_name=data))
+
+    def _comparison(self, data: str) -> Job:
+        """Of the models that can run on this data set."""
+        log = load_data([], self.file.options(data, self.root), self.run.out)[0].log
+
+        def suits(entry: Entry) -> bool:
+            kind = model_class(entry.model)
+            return len(log.domains) > kind.cross_domain and (
+                bool(log.items) or not kind.needs_items
+            )
+
+        if not (entries := list(filter(suits, self.entries))):
+            raise InputError(f"none of the models can run on the data set {data!r}")
+        request = self._request(data, self._part(data), [entry.model for entry in entries])
+        file = self.file
+        return self._in_suite(
+            request.compare_entries(entries, file.trials, file.seeds, file.margin), data
+        )
+
+    def _ablations(self, comparisons: dict[str, Job]) -> list[_Ablation]:
+        """Checked before any training."""
+        found = []
+        for study in self.file.studies:
+            model = resolve(study.located(self.home))
+            entry = next((e for e in self.entries if e.key == model), None)
+            if entry is None:
+                raise InputError(
+                    f"studies: add {short_name(model)} to the models, without a preset"
+                )
+            suited = [name for name, job in comparisons.items() if model in job.plan.spaces]
+            for data in study.data or suited:
+                if data not in suited:
+                    raise InputError(f"studies: {entry.label} cannot run on the data set {data!r}")
+                file = SpaceChoice.read(model, entry.space).on(comparisons[data].dataset)
+                chosen_studies(model, file, study.studies)
+                found.append(_Ablation(data, entry, study))
+        _refuse_twice("studies", [f"{each.entry.label} on {each.data}" for each in found])
+        return found
+
+    def _ablation(self, each: _Ablation) -> Job:
+        entry = each.entry
+        request = self._request(each.data, self._part(each.data, entry.label), [entry.model])
+        request.settings = {**request.settings, **entry.settings}
+        job = request.ablate(
+            self.references[entry.model],
+            entry.space,
+            studies=each.study.studies,
+            seeds=self.file.seeds,
+            from_sweep=self._part(each.data) if each.study.tuned else None,
+            margin=self.file.margin,
+        )
+        return self._in_suite(job, each.data)
+
+
+def _refuse_twice(what: str, names: Sequence[str]) -> None:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"two of the suite's {what} are {twice!r}. Join them, or name them apart")

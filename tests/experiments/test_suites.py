@@ -1,0 +1,112 @@
+"""Suites: several data sets in one run, and their tables."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import raysbr
+from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
+from raysbr.errors import InputError
+from raysbr.training.worker import Worker
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+SUITE = """
+seeds: 2
+trials: 2
+epochs: 1
+windows: 3
+set: {dim: 8}
+data:
+  "50% & more": {data: logs/shop.csv, min-prefix: 2}
+  other: {shop: {sessions: 150, items: 20, domains: 2}}
+models:
+  - srgtm
+  - itemknn
+  - {model: srgtm, preset: fast, name: fast_one, tune: false}
+"""
+STUDY = "studies: [{model: srgtm, studies: dwell, data: other}]"
+
+
+@pytest.fixture
+def write(tmp_path):
+    (tmp_path / "logs").mkdir()
+    simulate(Shop(sessions=150, items=20)).to_csv(tmp_path / "logs/shop.csv", index=False)
+
+    def write(text):
+        (tmp_path / "paper.yaml").write_text(text)
+        return tmp_path / "paper.yaml"
+
+    return write
+
+
+def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch):
+    first = raysbr.run_suite(write(SUITE), out=tmp_path / "runs")
+    cells = [(row["data"], row["model"], row["windows"]) for row in first["rows"]]
+    models = ("srgtm", "itemknn", "fast_one")
+    assert cells == [(data, model, 3) for data in ("50% & more", "other") for model in models]
+    assert sum(first["mean_ranks"].values()) == 6
+    assert "in 3 consecutive windows" in first["method"]
+
+    run_epoch, trained = Worker.run_epoch, set()
+    monkeypatch.setattr(
+        Worker,
+        "run_epoch",
+        lambda w, t: trained.add((t.id.split("/")[0], t.model)) or run_epoch(w, t),
+    )
+    grown = SUITE.replace(
+        "models:", "  third: {shop: {sessions: 99, items: 9}, windows: 1}\nmodels:"
+    )
+    code, printed, _ = cli("suite", write(grown + "  - cdhrm\n" + STUDY), "--json", "--cutoffs", 5)
+    second = json.loads(printed)
+    assert code == 0
+    assert {pair for pair in trained if pair[0].startswith("paper")} == {
+        ("paper-other", "cdhrm"),
+        ("paper-third", "srgtm"),
+        ("paper-third", "itemknn"),
+    }
+    assert [r["mean"] for r in second["rows"][:6]] == [r["mean"] for r in first["rows"]]
+    assert [row["variant"] for row in second["studies"]] == ["base", "weight"]
+    assert "cdhrm" not in second["mean_ranks"]
+
+    report = Path(second["report"]).parent
+    lines = (report / "mrr_at_20.md").read_text().splitlines()
+    best = max(second["rows"][:3], key=lambda row: row["mean"])
+    assert f"| **{100 * best['mean']:.2f}**" in lines[2 + models.index(best["model"])]
+    assert "Bonferroni" in lines[-1] and "other: Simulated data." in lines[-1]
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    inputs = "".join(rf"\input{{{file.name}}}" for file in sorted(report.glob("*.tex")))
+    assert "recall_at_5.tex" in inputs
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+    (report / "p.ltx").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    latex = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "p.ltx"],
+        cwd=report,
+        capture_output=True,
+        text=True,
+    )
+    assert (latex.returncode, "Overfull" in latex.stdout) == (0, False), latex.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SUITE + "  - itemknn", "two of the suite's models are 'itemknn'"),
+        (SUITE + "  - srgmt", "did you mean 'srgtm'"),
+        (SUITE.replace("seeds", "seds"), "unknown key 'seds'"),
+        (SUITE.replace("min-prefix", "min_prefx"), "unknown key 'min_prefx'"),
+        (SUITE.replace("dim:", "dimm:"), "none of the models has the setting 'dimm'"),
+        (SUITE.replace("shop.csv", "none.csv"), "none.csv"),
+        (SUITE + STUDY.replace("dwell", "dwel"), "no study 'dwel'"),
+        (SUITE + STUDY.replace("other", "another"), "no data set 'another'"),
+        (SUITE + STUDY.replace("srgtm", "narm"), "add narm to the models"),
+    ],
+)
+def test_a_faulty_file_is_refused_before_any_training(text, message, write, tmp_path):
+    with pytest.raises(InputError, match=message):
+        raysbr.run_suite(write(text), out=tmp_path / "runs")
+    assert not list(tmp_path.glob("runs/paper*"))
