@@ -16,5 +16,5 @@ presets:
   paper:
     {dim: 150, memory_size: 10000, neighbors: 512, scoring: dot, dropout: 0.25, state_dropout: 0.5,
      repeat_bonus: false, loss: full, batch_size: 512, learning_rate: 0.0005, schedule: constant,
-     epochs: 15,
+     epochs: 50, patience: 10, max_length: 1000,
      input_skip: false, width_scaling: false, unit_fusion: false}

@@ -14,6 +14,7 @@ search:
 
 presets:
   paper:
-    {dim: 100, threshold: 0.1, scoring: dot, repeat_bonus: false, loss: full, batch_size: 512,
-     learning_rate: 0.001, schedule: constant, epochs: 30,
+    {dim: 50, threshold: 0.1, scoring: dot, dropout: 0.25, state_dropout: 0.25, max_length: 19,
+     repeat_bonus: false, loss: full, batch_size: 512, learning_rate: 0.001, schedule: step,
+     decay_factor: 0.1, decay_every: 80, epochs: 100,
      input_skip: false, width_scaling: false}

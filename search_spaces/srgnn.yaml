@@ -13,5 +13,6 @@ search:
 presets:
   paper:
     {dim: 100, scoring: dot, dropout: 0, batch_size: 100, learning_rate: 0.001, weight_decay: 1e-5,
-     schedule: step, decay_factor: 0.1, decay_every: 3, epochs: 10, repeat_bonus: false, loss: full,
+     schedule: step, decay_factor: 0.1, decay_every: 3, epochs: 30, patience: 10, init_std: 0.0577,
+     max_length: 1000, repeat_bonus: false, loss: full,
      input_skip: false, width_scaling: false}

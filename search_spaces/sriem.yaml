@@ -14,5 +14,5 @@ presets:
   paper:
     {dim: 200, scoring: dot, dropout: 0, max_length: 10, repeat_bonus: false, loss: full,
      batch_size: 256, learning_rate: 0.001, schedule: step, decay_factor: 0.1, decay_every: 3,
-     weight_decay: 1e-5, epochs: 10,
+     weight_decay: 1e-5, epochs: 30, patience: 10, init_std: 0.0408,
      input_skip: false, width_scaling: false}

@@ -13,5 +13,5 @@ search:
 presets:
   paper:
     {dim: 100, scoring: dot, dropout: 0, init_std: 0.05, repeat_bonus: false, loss: full,
-     batch_size: 512, learning_rate: 0.005, schedule: constant, epochs: 30,
+     batch_size: 512, learning_rate: 0.003, schedule: constant, epochs: 10, max_length: 1000,
      input_skip: false, width_scaling: false}
