@@ -182,6 +182,8 @@ class Coordinator:
             seconds = self._seconds_to_search(plan)
         earlier, models = tried[:number], [plan.model] * (seconds > 0)
         if plan.contenders:
+            if seconds < math.inf:
+                seconds = self._finals(plan).longest_trial(self._seconds_left(plan) or 0)
             in_turn = models_in_turn(plan, earlier, self.objective)
             models = [model for model in in_turn if trial_seconds(plan, tried, model) < seconds]
         configs = Configs(plan, self.objective, self.sampler)

@@ -7,7 +7,7 @@ from functools import cached_property
 from raysbr.models.ensemble import ENSEMBLE, EnsembleConfig, Member
 from raysbr.record.experiment import best_of, member_id, ranked
 from raysbr.record.schema import Candidate, Pool, SearchPlan, Trial
-from raysbr.search.allocation import fit_seconds, scoring_seconds
+from raysbr.search.allocation import GROWTH, fit_seconds, scoring_seconds
 
 CANDIDATES = 10
 CLOSING_SECONDS = 20  # for the report and MLflow
@@ -54,6 +54,12 @@ class Finals:
         most = ENSEMBLE_SHARE * 3600 * (self.plan.hours or 0)
         return CLOSING_SECONDS + max(self._seconds_alone(self.winner), min(together, most))
 
+    def longest_trial(self, seconds_left: float) -> float:
+        """That can still start: it may win, and then needs final fits of its own."""
+        rounds = -(-self._fits // self.slots)
+        if_it_wins = (seconds_left - CLOSING_SECONDS) / (1 + GROWTH * rounds)
+        return min(seconds_left - self.seconds, if_it_wins)
+
     def ensemble(self, seconds_left: float | None) -> Trial | None:
         """The trial that chooses one, unless there is too little to choose from, or no time."""
         if self.winner is None or len(self.candidates) < 2:
@@ -62,6 +68,8 @@ class Finals:
             seconds_left -= self._choosing_seconds + CLOSING_SECONDS
             if seconds_left < self._seconds_alone(self.winner) / 2:
                 return None
+            # The best trial is fitted in any case, so it is never too dear, nor are cheap partners.
+            seconds_left = max(seconds_left, 1.1 * self._member_seconds(self.winner))
         pool = Pool(
             candidates=list(map(self._candidate, self.candidates)),
             rival=self._candidate(self.winner),

@@ -54,7 +54,7 @@ class Machine:
         progress = Progress(epochs=[*trial.epochs, epoch], done=done)
         if pool := trial.pool:
             chosen = pool.candidates[: pool.most_members]
-            assert sum(each.final_seconds for each in chosen) <= (pool.most_seconds or 1e9)
+            assert pool.rival.final_seconds < (pool.most_seconds or 1e9)
             params = EnsembleConfig.of([each.member for each in chosen]).model_dump()
             scores = {"score": ensemble_score, "rival_score": 0.5, "cases": 9}
             progress.choice = Choice(params=params, trials=[c.trial for c in chosen], **scores)
@@ -89,6 +89,13 @@ def test_the_hours_include_the_final_fits_and_go_to_the_best_model(tmp_path):
     longer = machine.run(hours=0.75)
     assert 0.85 * 2700 < machine.seconds < 2700
     assert [bool(trial.barred) for trial in longer.ensembles("auto")] == [True, False]
+
+
+@pytest.mark.parametrize("seconds", [250, 400, 700, 6000])
+def test_no_trial_starts_whose_own_final_fits_would_overrun(seconds, tmp_path):
+    machine = Machine(tmp_path)
+    machine.run(hours=seconds / 3600, ensemble_score=0)
+    assert machine.seconds < seconds
 
 
 def test_few_trials_go_to_different_models(tmp_path):
