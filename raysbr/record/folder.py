@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyarrow import fs
@@ -20,6 +20,7 @@ PARTIAL = ".partial"
 class Folder:
     filesystem: fs.FileSystem
     path: str
+    uri: str = field(default="", repr=False, compare=False)  # as given, with any credentials
 
     @classmethod
     def at(cls, location: str | Path) -> "Folder":
@@ -33,7 +34,7 @@ class Folder:
             filesystem, path = fs.FileSystem.from_uri(location)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open {redact(location)}: {describe(error)}") from None
-        return cls(filesystem, path.rstrip("/"))
+        return cls(filesystem, path.rstrip("/"), location)
 
     @property
     def is_local(self) -> bool:
@@ -93,6 +94,11 @@ class Folder:
             raise StorageError(f"cannot {verb} {self / name}: {reason}") from None
 
 
+def partial_name() -> str:
+    """For a file that is of no use if it is left behind."""
+    return f"{uuid.uuid4().hex}{PARTIAL}"
+
+
 def is_partial(name: str) -> bool:
     """Whether a write of ours left this file when it was interrupted."""
     return bool(re.fullmatch(f"[0-9a-f]{{32}}{re.escape(PARTIAL)}", name))
@@ -100,7 +106,7 @@ def is_partial(name: str) -> bool:
 
 def _replace(target: Path, content: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{uuid.uuid4().hex}{PARTIAL}")
+    partial = target.with_name(partial_name())
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -1,14 +1,12 @@
 """One driver at a time for each experiment, and a sign of life for `raysbr status`."""
 
-import hashlib
 import os
 import socket
-import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import psutil
 from filelock import FileLock, Timeout
@@ -17,6 +15,9 @@ from raysbr.errors import InputError, StorageError
 from raysbr.record.experiment import HEARTBEAT, LOCK, STOP, read_heartbeat
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Heartbeat
+
+if TYPE_CHECKING:
+    from raysbr.record.lease import Lease
 
 BEAT_SECONDS = 2.0
 LEASE_SECONDS = 60.0
@@ -30,55 +31,65 @@ def live_driver(folder: Folder) -> Heartbeat | None:
 
 
 class DriverLock:
-    """A file lock settles races on one file system. S3 has none, so other hosts honour a lease."""
+    """A file lock settles races on a file system, and conditional writes do in S3.
+
+    Neither tells another host that a driver was killed, so the heartbeat is a lease that lapses.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.stop_requested = threading.Event()
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
-        digest = hashlib.sha256(folder.path.encode()).hexdigest()[:16]
-        elsewhere = Path(tempfile.gettempdir(), f"raysbr-{digest}.lock")
-        self._lock = FileLock(Path(folder.path, LOCK) if folder.is_local else elsewhere)
+        self._lease: Lease | None = None
 
     def __enter__(self) -> Self:
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise self._taken() from None
-        except OSError as error:
-            raise StorageError(f"cannot write {self.folder}: {error.strerror}") from None
-        try:
+        with ExitStack() as held:
+            if self.folder.is_local:
+                held.callback(self._lock_file().release)
+            else:
+                from raysbr.record.lease import Lease  # Only S3 needs boto3, which loads slowly.
+
+                self._lease = Lease(self.folder, HEARTBEAT)
             driver = live_driver(self.folder)
-            if driver and driver.host != socket.gethostname():
+            if driver and (self._lease or driver.host != socket.gethostname()):
                 raise self._taken()
             earlier = read_heartbeat(self.folder)
             self._origin = time.monotonic() - (earlier.seconds if earlier else 0.0)
+            if not self._beat(active=True):
+                raise self._taken()
+            held.callback(self._sign_off)
             self.folder.remove(STOP)
-            self._beat(active=True)
-        except BaseException:
-            self._lock.release()
-            raise
+            self._held = held.pop_all()
         self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._released.set()
         self._thread.join()
-        with suppress(StorageError):
-            self._beat(active=False)
-        self._lock.release()
+        self._held.close()
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._origin
+
+    def _lock_file(self) -> FileLock:
+        lock = FileLock(Path(self.folder.path, LOCK))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise self._taken() from None
+        except OSError as error:
+            raise StorageError(f"cannot write {self.folder}: {error.strerror}") from None
+        return lock
 
     def _taken(self) -> InputError:
         beat = read_heartbeat(self.folder)
         who = f"process {beat.pid} on {beat.host}" if beat else "another process"
         return InputError(f"{self.folder} is being written by {who}. `raysbr stop` ends that run")
 
-    def _beat(self, active: bool) -> None:
+    def _beat(self, active: bool) -> bool:
+        """False if another driver has the lease."""
         beat = Heartbeat(
             host=socket.gethostname(),
             pid=os.getpid(),
@@ -86,7 +97,14 @@ class DriverLock:
             seconds=self.seconds,
             active=active,
         )
+        if self._lease:
+            return self._lease.write(beat.model_dump_json())
         self.folder.write(HEARTBEAT, beat.model_dump_json())
+        return True
+
+    def _sign_off(self) -> None:
+        with suppress(StorageError):
+            self._beat(active=False)
 
     def _keep_beating(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
@@ -94,4 +112,5 @@ class DriverLock:
             with suppress(StorageError):
                 if self.folder.has(STOP):
                     self.stop_requested.set()
-                self._beat(active=True)
+                if not self._beat(active=True):  # Ours lapsed, and another driver went on.
+                    self.stop_requested.set()
