@@ -17,7 +17,8 @@ from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer, get_device
 
 from raysbr.execution.process_group import ProcessGroupConfig
-from raysbr.execution.worker_setup import WorkerSetup
+from raysbr.execution.resources import Compute
+from raysbr.execution.worker_setup import WorkerSetup, run_epoch_or_die
 from raysbr.record.schema import Progress, Trial
 from raysbr.training.devices import Placement
 
@@ -54,16 +55,15 @@ def _serve_orders(config: dict[str, Any]) -> None:
         Placement(get_device(), rank, context.get_world_size())
     )
     while trial := ray.get(mailbox.next_order.remote(rank)):
-        progress = worker.run_epoch(trial)
+        progress = run_epoch_or_die(worker, trial)
         if progress.error and any(sign in progress.error.lower() for sign in BROKEN_GROUP_SIGNS):
             raise ConnectionError(progress.error)  # Another rank died: the trial is not at fault.
         ray.get(mailbox.answer.remote(rank, progress))
 
 
 class WorkerGroup:
-    def __init__(self, worker_setup: WorkerSetup, scratch: str) -> None:
-        compute = worker_setup.compute
-        self.workers = compute.workers
+    def __init__(self, worker_setup: WorkerSetup, compute: Compute, scratch: str) -> None:
+        self.compute, self.workers = compute, compute.workers
         self.mailbox: Any = ray.remote(num_cpus=0)(Mailbox).remote(self.workers)
         trainer = TorchTrainer(
             _serve_orders,

@@ -1,12 +1,16 @@
 """Every private part of Ray that raysbr rests on. pyproject.toml allows only tested versions."""
 
+import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray.autoscaler.v2.utils import is_autoscaler_v2
+from ray.core.generated import autoscaler_pb2
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 EMBEDDED_SETTINGS = {
     # Despite its name, this is what keeps every listener on loopback, on Linux too.
@@ -29,17 +33,33 @@ TRAIN_SETTINGS = {
     "RAY_TRAIN_METRICS_ENABLED": "0",
     # It would poll cloud metadata addresses.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # On a busy cluster, workers queue for as long as it takes. Train would give up after a minute.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "1000000",
 }
+# Of nodes that were started by hand, and of the machines that cluster.yaml lists.
+FIXED_NODE_TYPES = ("node_", "local.cluster.node")
+QUIET_REPORTS = 3  # after which the first autoscaler has seen a demand, and passed it over
+GCS_SECONDS = 30
 
 
 @contextmanager
-def loopback_only() -> Iterator[None]:
-    """For this process, which read `EMBEDDED_SETTINGS` too early, when it imported Ray."""
-    allowed, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+def _switched_off(constant: str) -> Iterator[None]:
+    before = getattr(ray_constants, constant)
+    setattr(ray_constants, constant, False)
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = allowed
+        setattr(ray_constants, constant, before)
+
+
+def loopback_only() -> AbstractContextManager[None]:
+    """For this process, which read `EMBEDDED_SETTINGS` too early, when it imported Ray."""
+    return _switched_off("ENABLE_RAY_CLUSTER")
+
+
+def without_uv_hook() -> AbstractContextManager[None]:
+    """Under `uv run`, Ray would upload the working directory and build workers a new venv."""
+    return _switched_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV")
 
 
 def prevent_cloud_lookup(home: Path) -> None:
@@ -53,6 +73,54 @@ def prevent_cloud_lookup(home: Path) -> None:
 def silence_autoscaler() -> None:
     """Its events would be printed among our progress."""
     ray_constants.AUTOSCALER_EVENTS = 0
+
+
+def has_autoscaler() -> bool:
+    """Ray has two. The first also runs on fixed clusters, only to report on them."""
+    if is_autoscaler_v2(fetch_from_server=True):
+        return True
+    node_types = _first_autoscalers_status().get("autoscaler_report", {}).get("active_nodes", ())
+    return any(not each.startswith(FIXED_NODE_TYPES) for each in node_types)
+
+
+def autoscaler_answers(group_id: str) -> Iterator[bool | None]:
+    """Whether nodes will come for a pending placement group, or None while that is not known."""
+    return _second_answers(group_id) if is_autoscaler_v2() else _first_answers()
+
+
+def _second_answers(group_id: str) -> Iterator[bool | None]:
+    def lists_group(requests: Any) -> bool:
+        return any(each.details.startswith(group_id) for each in requests)
+
+    pending_since = None
+    while True:
+        reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=GCS_SECONDS)
+        status = autoscaler_pb2.GetClusterStatusReply.FromString(reply)  # type: ignore[attr-defined]
+        cluster, autoscaler = status.cluster_resource_state, status.autoscaling_state
+        if pending_since is None and lists_group(cluster.pending_gang_resource_requests):
+            pending_since = cluster.cluster_resource_state_version
+        seen = autoscaler.last_seen_cluster_resource_state_version
+        if pending_since is not None and seen > pending_since:
+            yield not lists_group(autoscaler.infeasible_gang_resource_requests)
+        else:
+            yield None
+
+
+def _first_answers() -> Iterator[bool | None]:
+    """It does not say what it cannot meet, so its answer is whether it starts any node."""
+    times = {_first_autoscalers_status().get("time")}
+    while len(times) <= QUIET_REPORTS:
+        status = _first_autoscalers_status()
+        times.add(status.get("time"))
+        report = status.get("autoscaler_report", {})
+        starting = report.get("pending_nodes") or report.get("pending_launches")
+        yield True if starting and len(times) > 1 else None
+    yield False
+
+
+def _first_autoscalers_status() -> dict[str, Any]:
+    key = ray_constants.DEBUG_AUTOSCALING_STATUS.encode()
+    return dict(json.loads(internal_kv_get_gcs_client().internal_kv_get(key, None) or "{}"))
 
 
 def error_of(tune_trial: Any) -> BaseException | None:

@@ -23,6 +23,9 @@ class Compute(Settings):
             raise ValueError("DDP workers cannot share a GPU: use --gpus-per-trial 1 or 0")
         return self
 
+    def with_gpus(self, count: float) -> Self:
+        return self.model_copy(update={"gpus_per_trial": float(count)})
+
     @property
     def bundle(self) -> dict[str, float]:
         """One worker's resources."""

@@ -6,7 +6,7 @@ import os
 import secrets
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from urllib.request import getproxies_environment
 
 import ray
 
+from raysbr.environment import environment
 from raysbr.errors import InputError
 from raysbr.execution import ray_internals
 from raysbr.execution.watchdog import watched
@@ -22,20 +23,6 @@ from raysbr.redaction import describe, redact_value
 QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 LOOPBACK = "127.0.0.1,localhost,::1"
 _TOKEN = secrets.token_hex(32)  # Ray caches a process's first token
-
-
-@contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {key: os.environ.get(key) for key in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for key, value in before.items():
-            if value is None:
-                os.environ.pop(key, None)
-            else:
-                os.environ[key] = value
 
 
 @contextmanager
@@ -71,7 +58,7 @@ def _joined(address: str) -> Iterator[None]:
         )
     ray_internals.silence_autoscaler()
     try:
-        with environment({"RAY_USAGE_STATS_ENABLED": "0"}):
+        with environment({"RAY_USAGE_STATS_ENABLED": "0"}), ray_internals.without_uv_hook():
             ray.init(address=address, **QUIET)
     except Exception as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {describe(error)}") from None
@@ -91,6 +78,7 @@ def _embedded() -> Iterator[None]:
     with (
         environment(settings),
         ray_internals.loopback_only(),
+        ray_internals.without_uv_hook(),
         tempfile.TemporaryDirectory(prefix="raysbr-home-", ignore_cleanup_errors=True) as home,
         watched(home) as (mark, tell),
     ):

@@ -1,13 +1,15 @@
 """The Tune actor. It is reused, and one Tune step is one epoch."""
 
 import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 import torch
 from ray import tune
 
 from raysbr.execution.ray_internals import TRAIN_SETTINGS
-from raysbr.execution.worker_setup import WorkerSetup
+from raysbr.execution.resources import Compute
+from raysbr.execution.worker_setup import WorkerSetup, run_epoch_or_die
 from raysbr.record.schema import Progress, Trial
 from raysbr.training.devices import Placement
 from raysbr.training.worker import Worker
@@ -15,14 +17,19 @@ from raysbr.training.worker import Worker
 if TYPE_CHECKING:
     from raysbr.execution.ddp import WorkerGroup
 
+# Tune keeps an actor that has no trial, and a queued trial may be waiting for its DDP workers.
+IDLE_SECONDS = 15.0
+
 
 class TrialActor(tune.Trainable):
     def setup(self, config: dict[str, Any], worker_setup: WorkerSetup, scratch: str) -> None:  # type: ignore[override]
         self.worker_setup, self.scratch = worker_setup, scratch
         self.worker: Worker | None = None
         self.group: WorkerGroup | None = None
-        if worker_setup.compute.workers == 1:
-            device = torch.device("cuda" if worker_setup.compute.gpus_per_trial else "cpu")
+        self.idle: threading.Timer | None = None
+        compute = Compute.model_validate_json(config["compute"])
+        if compute.workers == 1:
+            device = torch.device("cuda" if compute.gpus_per_trial else "cpu")
             self.worker = worker_setup.start_worker(Placement(device))
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -30,20 +37,38 @@ class TrialActor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         trial = Trial.model_validate_json(self.config["trial"])
-        progress = self.worker.run_epoch(trial) if self.worker else self._run_epoch_on_group(trial)
+        if self.worker:
+            progress = run_epoch_or_die(self.worker, trial)
+        else:
+            progress = self._run_epoch_on_group(trial)
         return {"progress": progress.model_dump_json()}
 
     def cleanup(self) -> None:
-        if self.group:
-            self.group.close()
-            self.group = None
+        self._end_idling()
+        self._close_group()
 
     def _run_epoch_on_group(self, trial: Trial) -> Progress:
         from raysbr.execution.ddp import WorkerGroup  # One-worker trials need not import Ray Train.
 
         os.environ.update(TRAIN_SETTINGS)
-        self.group = self.group or WorkerGroup(self.worker_setup, self.scratch)
+        compute = Compute.model_validate_json(self.config["compute"])
+        self._end_idling()
+        if self.group and self.group.compute != compute:
+            self._close_group()
+        self.group = self.group or WorkerGroup(self.worker_setup, compute, self.scratch)
         progress = self.group.run_epoch(trial)
         if not self.group.in_step:
-            self.cleanup()
+            self._close_group()
+        self.idle = threading.Timer(IDLE_SECONDS, self._close_group)
+        self.idle.start()
         return progress
+
+    def _end_idling(self) -> None:
+        if self.idle:
+            self.idle.cancel()
+            self.idle.join()
+
+    def _close_group(self) -> None:
+        if self.group:
+            self.group.close()
+            self.group = None

@@ -13,11 +13,11 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysbr.data.dataset import Dataset
+from raysbr.environment import environment
 from raysbr.errors import InputError, RunError
 from raysbr.execution.nodes import Nodes
 from raysbr.execution.ray_internals import TUNE_SETTINGS, error_of
 from raysbr.execution.resources import Compute
-from raysbr.execution.runtime import environment
 from raysbr.execution.trainable import TrialActor
 from raysbr.execution.worker_setup import WorkerSetup
 from raysbr.models.registry import PLUGINS
@@ -32,6 +32,7 @@ class _TuneState:
     def __init__(self, coordinator: Coordinator, nodes: Nodes, stop: threading.Event) -> None:
         self.coordinator, self.nodes, self.stop = coordinator, nodes, stop
         self.running: dict[str, str] = {}  # from Tune's ids to ours
+        self.reserved: dict[str, Compute] = {}
         self.error: Exception | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -48,23 +49,25 @@ class _TuneState:
         if self.ending:
             return Searcher.FINISHED
         try:
-            if len(self.running) >= self.nodes.slots():
-                return None if self.running or self.coordinator.has_work() else Searcher.FINISHED
-            trial = self.coordinator.next_trial()
+            if not self.nodes.have_room([self.reserved[each] for each in self.running]):
+                return None
+            if (trial := self.coordinator.next_trial()) is None:
+                return None if self.running else Searcher.FINISHED
+            compute = self.nodes.compute_for(trial.model)
         except (InputError, RunError) as error:
             self.error = error
             return Searcher.FINISHED
-        if trial is None:
-            return None if self.running else Searcher.FINISHED
-        self.running[tune_id] = trial.id
-        return {"trial": trial.model_dump_json()}
+        self.running[tune_id], self.reserved[tune_id] = trial.id, compute
+        return {"trial": trial.model_dump_json(), "compute": compute.model_dump_json()}
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
         try:
             progress = Progress.model_validate_json(result["progress"])
+            if progress.error:
+                self.nodes.check()  # A node that has just joined may be at fault, not the trial.
             if self.coordinator.on_progress(self.running[tune_id], progress):
                 return True
-        except RunError as error:
+        except (InputError, RunError) as error:
             self.error = error
         del self.running[tune_id]
         return False
@@ -73,8 +76,9 @@ class _TuneState:
         if (trial_id := self.running.pop(tune_id, None)) and not self.ending:
             cause = describe(error).strip().splitlines()[-1] if error else "no cause is known"
             try:
+                self.nodes.check()
                 self.coordinator.on_death(trial_id, cause)
-            except RunError as failure:
+            except (InputError, RunError) as failure:
                 self.error = failure
 
 
@@ -130,16 +134,16 @@ def run_trials(
         warnings.catch_warnings(action="ignore"),
     ):
         folder = coordinator.experiment.folder
-        nodes = Nodes(compute, folder, embedded)
+        nodes = Nodes(compute, coordinator.experiment, embedded, stop)
         home = os.environ.get("HOME") if embedded else None
         plugins = [
             PLUGINS[name] for name in coordinator.experiment.manifest.spaces if name in PLUGINS
         ]
-        worker_setup = WorkerSetup(ray.put(dataset), folder, nodes.compute, plugins, home)
+        worker_setup = WorkerSetup(ray.put(dataset), folder, compute.cpus_per_trial, plugins, home)
         state = _TuneState(coordinator, nodes, stop)
         trainable = tune.with_parameters(TrialActor, worker_setup=worker_setup, scratch=scratch)
         tuner = tune.Tuner(
-            tune.with_resources(trainable, _actor_resources(nodes.compute)),
+            tune.with_resources(trainable, _actor_resources),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(state),
                 scheduler=_Scheduler(state),
@@ -157,17 +161,16 @@ def run_trials(
         logger = logging.getLogger("ray.tune")
         level = logger.level
         logger.setLevel(logging.CRITICAL)
-        nodes.ask_autoscaler(True)
         try:
             tuner.fit()
         finally:
-            nodes.ask_autoscaler(False)
             logger.setLevel(level)
     if state.error:
         raise state.error
 
 
-def _actor_resources(compute: Compute) -> tune.PlacementGroupFactory:
+def _actor_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    compute = Compute.model_validate_json(config["compute"])
     if compute.workers == 1:
         return tune.PlacementGroupFactory([compute.bundle])
     # Ray Train reserves the workers itself. Their leader takes no CPU, and stays on the driver's

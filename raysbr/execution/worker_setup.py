@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import ray
 
-from raysbr.execution.resources import Compute
 from raysbr.models.plugins import Plugin
 from raysbr.models.registry import register
 from raysbr.record.folder import Folder
-from raysbr.training.devices import Placement, tune_process
+from raysbr.record.schema import Progress, Trial
+from raysbr.training.devices import Placement, is_fatal_cuda_error, tune_process
 from raysbr.training.worker import Worker
 
 
@@ -17,7 +17,7 @@ from raysbr.training.worker import Worker
 class WorkerSetup:
     dataset: ray.ObjectRef  # in Ray's object store, which sends it to each node once
     folder: Folder
-    compute: Compute
+    threads: int
     plugins: list[Plugin]
     home: str | None  # an embedded Ray starts its processes with a scratch HOME
 
@@ -26,5 +26,13 @@ class WorkerSetup:
             os.environ["HOME"] = self.home
         for plugin in self.plugins:
             register(plugin)
-        tune_process(self.compute.cpus_per_trial)
+        tune_process(self.threads)
         return Worker(ray.get(self.dataset), self.folder, placement)
+
+
+def run_epoch_or_die(worker: Worker, trial: Trial) -> Progress:
+    """Raises where the process can train no more, so that the trial goes on in a new one."""
+    progress = worker.run_epoch(trial)
+    if progress.error and is_fatal_cuda_error(progress.error):
+        raise RuntimeError(progress.error.splitlines()[0])
+    return progress

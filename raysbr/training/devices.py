@@ -1,7 +1,10 @@
 """Where a worker runs: its device, threads and place among the workers."""
 
 import ctypes
+import logging
+import os
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +17,9 @@ from raysbr.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+DEVICE_FILES = Path("/dev")
+CUDA_ERRORS = ("cuda error", "cudnn error", "cublas_status")
+FULL_GPU_SIGNS = ("out of memory", "alloc_failed", "busy or unavailable")
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,53 @@ class Placement:
 
 
 def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: PyTorch finds no CUDA device")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(name)
+    if name not in ("auto", "cuda"):
+        return torch.device(name)
+    problem = cuda_problem(first_only=True)
+    if problem and name == "cuda":
+        raise InputError(f"--device cuda: PyTorch finds no CUDA device that it can use: {problem}")
+    if problem and has_nvidia_gpu():
+        logging.getLogger("raysbr").warning("Note: this runs on the CPU: %s.", problem)
+    return torch.device("cpu" if problem else "cuda")
+
+
+def cuda_problem(first_only: bool = False) -> str | None:
+    """Why torch cannot use the GPUs. Only running a kernel shows that it has one for the card."""
+    torch_name = f"torch {torch.__version__}"
+    if not torch.backends.cuda.is_built():
+        return f"{torch_name} is a build without CUDA, so it cannot use a GPU"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            for index in range(1 if first_only else max(torch.cuda.device_count(), 1)):
+                _run_kernel(index)
+    except Exception as error:
+        if _is_full(str(error)):
+            return None  # Other work has it for now.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return f"{torch_name}, built for CUDA {torch.version.cuda}, cannot use the GPU: {cause}"
+    return None
+
+
+def gpu_names() -> list[str]:
+    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+
+
+def is_fatal_cuda_error(message: str) -> bool:
+    """After such an error, every CUDA call of the process may fail."""
+    return any(sign in message.lower() for sign in CUDA_ERRORS) and not _is_full(message)
+
+
+def _run_kernel(index: int) -> None:
+    torch.ones(1, device=f"cuda:{index}").add_(1).item()
+
+
+def _is_full(message: str) -> bool:
+    return any(sign in message.lower() for sign in FULL_GPU_SIGNS)
+
+
+def has_nvidia_gpu() -> bool:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(DEVICE_FILES.glob("nvidia[0-9]*"))
 
 
 def memory_of(device: torch.device) -> int:

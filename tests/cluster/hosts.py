@@ -2,14 +2,17 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import pytest
 
-from devtools.processes import ROOT, run, wait_for
+from devtools.processes import ROOT, require_namespaces, run, wait_for
 
 ADDRESSES = {"laptop": "10.77.0.1", "head": "10.77.0.2", "worker": "10.77.0.3"}
 SHARED, HOME = "/mnt/shared", "/mnt/home"
@@ -38,6 +41,25 @@ PermitRootLogin prohibit-password
 StrictModes no
 UsePAM no
 """
+
+
+@contextmanager
+def hosts_on_a_bridge(folder, names):
+    require_namespaces()
+    if not (shutil.which("rsync") and shutil.which("sshd", path="/usr/sbin")):
+        assert not os.environ.get("CI")
+        pytest.skip("needs sshd and rsync")
+    (folder / "shared").mkdir()
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
+    hosts = []
+    try:
+        for name in names:
+            hosts.append(Host(name, folder))
+            hosts[-1].join(hosts[0])
+        yield hosts
+    finally:
+        for host in hosts:
+            host.power_off()
 
 
 class Host:
