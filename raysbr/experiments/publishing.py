@@ -1,7 +1,9 @@
 """Brings an experiment's result file, its report and its MLflow runs up to date with its record."""
 
+import io
 import json
-from collections.abc import Collection
+import zipfile
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from raysbr.analysis.result_types import ExperimentResult
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from raysbr.tracking.runs import RunWriter
 
 COMPARED_TRIALS = 10
+ARCHIVE = "tables-and-figures.zip"
 
 
 def publish(
@@ -60,7 +63,7 @@ def publish(
         ]
         run_ids = [writer.run_ids[trial.id] for trial in leaders]
         result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
-        writer.attach(files, "report")
+        writer.attach(_page_and_archive(files, REPORT), "report")
         if best and best["model"]:
             result["model_uri"] = uri = writer.attach_model(Folder.at(best["model"]))
             if register:
@@ -70,9 +73,18 @@ def publish(
         result |= summarise(experiment, studies)
     result["synced"] = mirror.close(conclude)
     if not result["synced"]:
-        damaged = mirror.store.file and "DatabaseError" in str(mirror.error)
+        damaged = mirror.store.is_damaged(str(mirror.error))
         remedy = f"Its file is damaged. {REBUILD}" if damaged else "`raysbr sync` completes it"
         result["notes"].append(
             f"MLflow at {mirror.store} is behind ({mirror.error}). Nothing is lost. {remedy}."
         )
     return result
+
+
+def _page_and_archive(files: Mapping[str, bytes], page: str) -> dict[str, bytes]:
+    """Two uploads, since each file would be one. The page shows all that the others hold."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in sorted(files.keys() - {page}):
+            archive.writestr(name, files[name])
+    return {name: files[name] for name in files.keys() & {page}} | {ARCHIVE: buffer.getvalue()}

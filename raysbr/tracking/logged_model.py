@@ -3,6 +3,7 @@
 import json
 import tempfile
 import warnings
+import zipfile
 from importlib import metadata
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from mlflow.types.schema import AnyType, Array
 
 from raysbr.record.folder import Folder
 
-# raysbr itself travels as code: a requirement of that name would be looked up on PyPI.
+# raysbr itself travels in an archive: a requirement of that name would be looked up on PyPI.
 REQUIRED = (
     "mlflow", "torch", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy",
     "fsspec", "typing-extensions",
@@ -61,9 +62,17 @@ def pack_model(saved: Folder, target: Path) -> None:
         mlflow.pyfunc.save_model(
             str(target),
             python_model=str(_PACKAGE / "tracking" / "served_model.py"),
-            artifacts={"model": str(local)},
-            code_paths=[str(_PACKAGE)],
+            artifacts={"model": str(local), "code": _archive_package(Path(scratch, "raysbr.zip"))},
             signature=SIGNATURE,
             input_example=pd.DataFrame([example]),
             pip_requirements=[f"{p}=={metadata.version(p).split('+')[0]}" for p in REQUIRED],
         )
+
+
+def _archive_package(target: Path) -> str:
+    """One upload, where MLflow's `code_paths` would make one of each file."""
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for file in sorted(_PACKAGE.rglob("*")):
+            if file.is_file() and "__pycache__" not in file.parts:
+                archive.write(file, file.relative_to(_PACKAGE.parent))
+    return str(target)

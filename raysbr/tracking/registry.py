@@ -8,10 +8,18 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from raysbr.environment import environment
 from raysbr.record.folder import Folder
 from raysbr.tracking.store import Store
 
 MODEL_TAG, WEIGHTS_TAG = "raysbr.model", "raysbr.weights"
+# For about half a minute. Other calls are not repeated blindly, since that could make a run twice.
+UPLOAD_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1"}
+
+
+def upload(client: MlflowClient, run_id: str, folder: str, path: str) -> None:
+    with environment(UPLOAD_RETRIES):
+        client.log_artifacts(run_id, folder, path)
 
 
 def attach_model(client: MlflowClient, run_id: str, saved: Folder) -> str:
@@ -22,7 +30,7 @@ def attach_model(client: MlflowClient, run_id: str, saved: Folder) -> str:
 
         with tempfile.TemporaryDirectory() as scratch:
             pack_model(saved, Path(scratch, "model"))
-            client.log_artifacts(run_id, f"{scratch}/model", path)
+            upload(client, run_id, f"{scratch}/model", path)
         client.set_tag(run_id, MODEL_TAG, path)
     return f"runs:/{run_id}/{path}"
 

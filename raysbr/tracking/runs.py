@@ -11,7 +11,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from raysbr.metrics import OBJECTIVES, Metrics
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Manifest, Trial
-from raysbr.tracking.registry import attach_model
+from raysbr.tracking.registry import attach_model, upload
 from raysbr.tracking.store import Store
 from raysbr.training.diagnosis import collapse
 
@@ -110,7 +110,7 @@ class RunWriter:
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in files.items():
                 Path(scratch, name).write_bytes(content)
-            self.client.log_artifacts(self.parent, scratch, folder)
+            upload(self.client, self.parent, scratch, folder)
 
     def attach_model(self, saved: Folder) -> str:
         return attach_model(self.client, self.parent, saved)

@@ -1,5 +1,9 @@
 """The MLflow pyfunc model. MLflow copies this file and runs it, so nothing is pickled."""
 
+import atexit
+import shutil
+import sys
+import tempfile
 from dataclasses import asdict
 from typing import Any
 
@@ -8,14 +12,14 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-from raysbr.errors import InputError
-from raysbr.record.folder import Folder
-from raysbr.serving.queries import Query
-from raysbr.serving.recommender import Recommender
-
 
 class ServedModel(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
+        if "raysbr" not in sys.modules:
+            _put_on_path(context.artifacts["code"])
+        from raysbr.record.folder import Folder
+        from raysbr.serving.recommender import Recommender
+
         # Whoever loads a pyfunc model has already chosen to run its code.
         self.recommender = Recommender(Folder.at(context.artifacts["model"]), trust_code=True)
 
@@ -25,6 +29,9 @@ class ServedModel(PythonModel):
         model_input: pd.DataFrame,
         params: dict[str, Any] | None = None,
     ) -> pd.DataFrame:
+        from raysbr.errors import InputError
+        from raysbr.serving.queries import Query
+
         try:
             queries = [
                 Query.parse(_given(row), f"row {number}")
@@ -34,6 +41,14 @@ class ServedModel(PythonModel):
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return pd.DataFrame([asdict(answer) for answer in answers])
+
+
+def _put_on_path(archive: str) -> None:
+    """Unpacked, since raysbr reads some of its own files."""
+    folder = tempfile.mkdtemp(prefix="raysbr-code-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    shutil.unpack_archive(archive, folder)
+    sys.path.insert(0, folder)
 
 
 def _given(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""MLflow's SQLite store: created whole or not at all, and usable after its folder has moved."""
+"""MLflow's SQLite store: created whole or not at all, and usable after a move or an upgrade."""
 
 import sqlite3
 import tempfile
@@ -8,26 +8,64 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
+from raysbr.errors import InputError
+from raysbr.redaction import describe
+from raysbr.tracking.database import engine_for, require_current_schema
 from raysbr.tracking.mlflow_internals import (
     ARTIFACT_COLUMNS,
     OUR_LOCATIONS,
     create_database,
+    current_schema,
     forget_artifact_locations,
+    migrate,
+    schema_of,
 )
 
 
-def make_ready(file: Path, artifacts: Path) -> None:
+def make_ready(file: Path, artifacts: str, is_ours: bool) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     # Two processes that create the tables at once both fail.
     with FileLock(f"{file}.lock"):
         if file.exists() and file.stat().st_size:
-            _follow_move(file, artifacts.as_uri())
+            if is_ours:
+                _migrate(file)
+            require_current_schema(_uri(file), artifacts)
+            _follow_move(file, artifacts)
             return
         # MLflow creates its tables in many steps, and cannot go on from the middle of them.
         with tempfile.TemporaryDirectory(".partial", "creating-", file.parent) as scratch:
             partial = Path(scratch, file.name)
-            create_database(f"sqlite:///{quote(str(partial))}", artifacts.as_uri())
+            create_database(_uri(partial), artifacts)
             partial.replace(file)
+
+
+def _migrate(file: Path) -> None:
+    """On a copy, since MLflow's migrations are not one transaction."""
+    if (found := schema_of(engine_for(_uri(file)))) in (None, current_schema()):
+        return
+    with tempfile.TemporaryDirectory(".partial", "migrating-", file.parent) as scratch:
+        migrated = Path(scratch, file.name)
+        _copy(file, migrated)
+        try:
+            migrate(engine_for(_uri(migrated)))
+        except Exception as error:
+            raise InputError(
+                f"{file} is unchanged, since this MLflow cannot migrate it: {describe(error)}. If "
+                "a later MLflow wrote it, use that one. Else move it away, and `raysbr sync NAME` "
+                "writes each experiment again"
+            ) from None
+        _copy(file, file.with_name(f"{file.name}.{found}.backup"))
+        _copy(migrated, file)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction, and safe while a UI has either file open."""
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def _uri(file: Path) -> str:
+    return f"sqlite:///{quote(str(file))}"
 
 
 def _follow_move(file: Path, artifacts: str) -> None:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import sqlite3
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from raysbr.errors import InputError
-from raysbr.record.folder import local_folder
-from raysbr.redaction import redact_value, remember_secrets
+from raysbr.record.folder import Folder, local_folder
+from raysbr.redaction import describe, redact_value, remember_secrets
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 SQLITE = "sqlite:///"
+DATABASES = ("postgresql", "mysql", "mssql")
 UI_PORT = 5000
 REBUILD = "Delete it, and `raysbr sync NAME` writes each experiment again"
 QUIET_AND_PRIVATE = {
@@ -42,21 +42,37 @@ def configure_mlflow() -> None:
 @dataclass(frozen=True)
 class Store:
     uri: str
+    database_artifacts: str | None = None  # MLflow would put them in the working directory
+    is_ours: bool = False  # the one that raysbr keeps under --out
 
     @classmethod
     def choose(cls, uri: str | None, out: str) -> "Store":
-        uri = uri or SQLITE + quote(str(local_folder(out) / "mlflow" / "mlflow.db"))
+        ours = (local_folder(out) / "mlflow" / "mlflow.db").resolve()
+        uri = uri or SQLITE + quote(str(ours))
         if uri.startswith(SQLITE):
             path, *options = uri.removeprefix(SQLITE).partition("?")
             file = Path(unquote(path)).expanduser().resolve()
-            return cls("".join([SQLITE, quote(str(file)), *options]))
+            return cls("".join([SQLITE, quote(str(file)), *options]), is_ours=file == ours)
         remember_secrets(uri)
-        if uri.startswith("file:") or ("://" not in uri and uri != "databricks"):
+        if uri.startswith("databricks"):
+            raise InputError(
+                "Databricks cannot be the tracking store, since it names experiments by workspace "
+                "paths. Give an MLflow server's http://HOST:PORT, or a database's URI"
+            )
+        if uri.startswith("postgres://"):
+            raise InputError(f"{redact_value(uri)}: MLflow spells the scheme postgresql://")
+        if uri.startswith("file:") or "://" not in uri:
             raise InputError(
                 f"the tracking URI {redact_value(uri)!r} is not a server or a database. "
                 "Give http://HOST:PORT, or sqlite:///PATH"
             )
-        return cls(uri)
+        if not uri.startswith(DATABASES):
+            return cls(uri)
+        from raysbr.tracking.database import engine_for
+
+        engine_for(uri)  # A missing driver is named before any training.
+        folder = Folder.at(out) / "mlflow" / "artifacts"
+        return cls(uri, Path(folder.path).as_uri() if folder.is_local else str(folder))
 
     def __str__(self) -> str:
         return redact_value(self.uri)
@@ -71,26 +87,32 @@ class Store:
         return Path(unquote(path)) if self.uri.startswith(SQLITE) else None
 
     @property
-    def artifacts(self) -> Path | None:
-        return self.file.parent / "artifacts" if self.file else None
+    def artifacts(self) -> str | None:
+        """Their URI, unless a server keeps them."""
+        return (self.file.parent / "artifacts").as_uri() if self.file else self.database_artifacts
 
     def client(self) -> "MlflowClient":
         configure_mlflow()
         from mlflow import MlflowClient
 
+        from raysbr.tracking.database import require_current_schema
         from raysbr.tracking.sqlite_store import make_ready
 
         if self.file and self.artifacts:
-            make_ready(self.file, self.artifacts)
+            make_ready(self.file, self.artifacts, self.is_ours)
+        elif self.artifacts:
+            require_current_schema(self.uri, self.artifacts)
         return MlflowClient(self.uri, self.uri)
+
+    def is_damaged(self, error: str) -> bool:
+        return bool(self.file) and "DatabaseError" in error
 
     def experiment_id(self, client: "MlflowClient", name: str) -> str:
         """Creates the experiment, or brings a deleted one back."""
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
-            artifacts = self.artifacts.as_uri() if self.artifacts else None
             kind = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(name, artifacts, kind)
+            return client.create_experiment(name, self.artifacts, kind)
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
@@ -106,10 +128,15 @@ class Store:
         """Becomes MLflow's server, on loopback, since it has no authentication."""
         try:
             self.client()
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{self.file} is damaged ({error}). {REBUILD}") from None
+        except InputError:
+            raise
+        except Exception as error:
+            cause = describe(error).splitlines()[0]
+            if self.is_damaged(cause):
+                raise InputError(f"{self.file} is damaged ({cause}). {REBUILD}") from None
+            raise InputError(f"cannot open {self}: {cause}") from None
         command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1"]
         command += ["--port", str(port), "--workers", "1"]
         if self.artifacts:
-            command += ["--artifacts-destination", str(self.artifacts)]
+            command += ["--artifacts-destination", self.artifacts]
         os.execve(sys.executable, command, os.environ | {"MLFLOW_BACKEND_STORE_URI": self.uri})

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import boto3
 import pytest
@@ -14,7 +15,6 @@ from devtools.processes import (
     FAULTY,
     RAYSBR,
     SMALL,
-    answers,
     assert_whole,
     background,
     free_port,
@@ -26,21 +26,35 @@ from devtools.processes import (
     trials_in,
     wait_for,
 )
+from devtools.services import mlflow_server, postgresql, s3_server
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
-from raysbr.tracking.store import QUIET_AND_PRIVATE, Store
+from raysbr.tracking.store import Store
 
 pytestmark = pytest.mark.slow
+
+LOAD_MODEL = """
+import sys, mlflow, pandas
+mlflow.set_tracking_uri(sys.argv[1])
+answer = mlflow.pyfunc.load_model(sys.argv[2]).predict(pandas.DataFrame([{"items": ["1"]}]))
+print(len(answer["items"][0]), "raysbr-code-" in sys.modules["raysbr"].__file__)
+"""
 
 
 @pytest.fixture
 def gate(tmp_path):
     (tmp_path / "gate").touch()
     return tmp_path / "gate"
+
+
+@pytest.fixture
+def s3():
+    with s3_server() as server:
+        yield server
 
 
 def sweep_command(out, gate, trials):
@@ -93,27 +107,33 @@ def test_sigkill_then_a_cut_off_checkpoint_then_ctrl_c_then_more_trials(tmp_path
     assert "shop.seed was 0 and is now 1" in refusal
 
 
-def test_training_goes_on_while_mlflow_is_down_and_sync_completes_it(tmp_path, gate):
-    out, port = tmp_path / "out", free_port()
-    url, secret = f"http://127.0.0.1:{port}", "hunter2"
-    uri = url.replace("//", f"//ada:{secret}@")
-    server = [*RAYSBR, "ui", "--out", tmp_path / "server", "--port", port]
-    command = [*sweep_command(out, gate, 3), "--tracking-uri", uri, "--json"]
-    with background(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as driver:
-        with background(*server):
-            wait_for(lambda: answers(f"{url}/health"))
-            wait_until_held(gate, out)
-            wait_for(lambda: Store(url).client().get_experiment_by_name("s"))
-            wait_for(lambda: len(mlflow_runs(url, "s")[1]) >= 3)
-        gate.unlink()
-        stdout, stderr = driver.communicate(timeout=180)
-    result = json.loads(stdout)
-    assert (driver.returncode, result["synced"], result["tracking_uri"]) == (0, False, url)
-    assert "raysbr sync" in stderr
-    with background(*server):
-        wait_for(lambda: answers(f"{url}/health"))
-        run(*RAYSBR, "sync", "s", "--out", out)
-        assert_whole(out, "s", 3, url)
+def test_a_sweep_logs_to_a_teams_server_through_a_restart_and_failed_uploads(tmp_path, gate, s3):
+    out, port, secret = tmp_path / "out", free_port(), "hunter2"
+    url = f"http://127.0.0.1:{port}"
+    command = [*sweep_command(out, gate, 3), "--register", "shop", "--json"]
+    command += ["--tracking-uri", url.replace("//", f"//ada:{secret}@")]
+    s3.failing_every = 10
+    with postgresql() as database:
+        server = partial(mlflow_server, database, "s3://bucket/artifacts", port)
+        with background(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as driver:
+            with server():
+                wait_until_held(gate, out)
+                wait_for(lambda: Store(url).client().get_experiment_by_name("s"))
+                wait_for(lambda: len(mlflow_runs(url, "s")[1]) >= 3)
+            gate.unlink()
+            # Training goes on while the server is down.
+            wait_for(lambda: any(trial.status != "running" for trial in trials_in(out, "s")))
+            driver.send_signal(signal.SIGSTOP)  # Else it would end before the server is back.
+            with server():
+                driver.send_signal(signal.SIGCONT)
+                stdout, stderr = driver.communicate(timeout=180)
+                result = json.loads(stdout)
+                assert (driver.returncode, result["synced"]) == (0, True), stderr
+                assert_whole(out, "s", 3, url)
+                (elsewhere := tmp_path / "elsewhere").mkdir()
+                script = [sys.executable, "-c", LOAD_MODEL, url, result["model_version"]]
+                assert run(*script, cwd=elsewhere).stdout.split() == ["20", "True"]
+    assert 0 < s3.failed < s3.uploads < 20
     files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert not any(secret.encode() in each for each in [*files, (stdout + stderr).encode()])
 
@@ -140,40 +160,27 @@ def test_a_full_disk_is_a_clear_error_and_the_sweep_resumes(tmp_path, gate):
     assert_whole(tmp_path / "copy", "s", 3)
 
 
-def test_a_sweep_in_s3_is_stopped_and_resumed(tmp_path, gate, monkeypatch):
-    port, out = free_port(), "s3://bucket/results"
-    endpoint = f"http://127.0.0.1:{port}"
-    settings = {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for key, value in (settings | QUIET_AND_PRIVATE).items():
-        monkeypatch.setenv(key, value)
+def test_a_sweep_in_s3_is_stopped_and_resumed(tmp_path, gate, s3, monkeypatch):
+    out, client = "s3://bucket/results", boto3.client("s3")
     monkeypatch.chdir(tmp_path)
-    with background(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
-        wait_for(lambda: answers(endpoint))
-        (client := boto3.client("s3")).create_bucket(Bucket="bucket")
-        with background(*sweep_command(out, gate, 3)) as driver:
-            wait_until_held(gate, out)
-            run(*RAYSBR, "stop", "s", "--out", out)
-            assert driver.wait(120) == 130
-        assert Experiment.open(Folder.at(out), "s").checkpoints.names()
-        gate.unlink()
-        assert run_json(*sweep_command(out, gate, 3))["best"]["model"].startswith(out)
-        assert_whole(out, "s", 3)
-        served = run_json(*RAYSBR, "recommend", "s", "1", "--out", out, "--trust-code")
-        assert len(served["items"]) == 20
+    with background(*sweep_command(out, gate, 3)) as driver:
+        wait_until_held(gate, out)
+        run(*RAYSBR, "stop", "s", "--out", out)
+        assert driver.wait(120) == 130
+    assert Experiment.open(Folder.at(out), "s").checkpoints.names()
+    gate.unlink()
+    assert run_json(*sweep_command(out, gate, 3))["best"]["model"].startswith(out)
+    assert_whole(out, "s", 3)
+    served = run_json(*RAYSBR, "recommend", "s", "1", "--out", out, "--trust-code")
+    assert len(served["items"]) == 20
 
-        log = simulate(Shop(sessions=40))
-        for day, part in enumerate((log[:200], log[200:])):
-            client.put_object(
-                Bucket="bucket",
-                Key=f"log/day-{day}.csv.gz",
-                Body=gzip.compress(part.to_csv(index=False).encode()),
-            )
-        expected = prepare(DataOptions(), frames=[log]).fingerprint
-        for uri in ("s3://bucket/log", "s3://bucket/log/day-*.gz"):
-            assert run_json(*RAYSBR, "inspect", "--data", uri)["fingerprint"] == expected
+    log = simulate(Shop(sessions=40))
+    for day, part in enumerate((log[:200], log[200:])):
+        client.put_object(
+            Bucket="bucket",
+            Key=f"log/day-{day}.csv.gz",
+            Body=gzip.compress(part.to_csv(index=False).encode()),
+        )
+    expected = prepare(DataOptions(), frames=[log]).fingerprint
+    for uri in ("s3://bucket/log", "s3://bucket/log/day-*.gz"):
+        assert run_json(*RAYSBR, "inspect", "--data", uri)["fingerprint"] == expected
