@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from raysbr.cli import experiments, local, records, serving
+from raysbr.cli import doctor, experiments, local, records, serving
 from raysbr.errors import InputError, RunError, Stopped
 from raysbr.redaction import printable, redact
 from raysbr.versions import __version__
@@ -17,7 +17,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 
 for command in (experiments.sweep, experiments.ablate, experiments.compare, local.train):
     app.command(rich_help_panel="Train")(command)
-for command in (local.inspect, local.models, local.space):
+for command in (local.inspect, local.models, local.space, doctor.doctor):
     app.command(rich_help_panel="Prepare")(command)
 for command in (records.status, records.stop, records.report, records.sync, records.ui):
     app.command(rich_help_panel="Results")(command)

@@ -16,12 +16,11 @@ from devtools.processes import (
     assert_whole,
     background,
     mlflow_runs,
-    require_namespaces,
     run,
     trials_in,
     wait_for,
 )
-from tests.cluster.hosts import ADDRESSES, HOME, SHARED, Host
+from tests.cluster.hosts import ADDRESSES, HOME, SHARED, hosts_on_a_bridge
 
 pytestmark = pytest.mark.slow
 
@@ -40,17 +39,8 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    require_namespaces()
-    if not (shutil.which("rsync") and shutil.which("sshd", path="/usr/sbin")):
-        assert not os.environ.get("CI")
-        pytest.skip("needs sshd and rsync")
-    folder, hosts = tmp_path_factory.mktemp("cluster"), []
-    (folder / "shared").mkdir()
-    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
-    try:
-        for name in ADDRESSES:
-            hosts.append(Host(name, folder))
-            hosts[-1].join(hosts[0])
+    folder = tmp_path_factory.mktemp("cluster")
+    with hosts_on_a_bridge(folder, ADDRESSES) as hosts:
         cluster = Cluster(folder, hosts)
         if wheels := os.environ.get("RAYSBR_TEST_WHEELS"):
             shutil.copytree(wheels, cluster.shared / "wheels")
@@ -77,9 +67,6 @@ def cluster(tmp_path_factory):
         wait_for(lambda: cluster.worker.run("pgrep raylet || sleep 1").stdout, 900)
         wait_for(lambda: cluster.head.run(f'python -c "{NODES}"').stdout.split()[-1] == "2")
         yield cluster
-    finally:
-        for host in hosts:
-            host.power_off()
 
 
 def test_a_client_without_the_token_is_refused(cluster):
@@ -93,6 +80,10 @@ def test_a_client_without_the_token_is_refused(cluster):
 def test_storage_that_a_node_lacks_is_found_before_the_first_trial(cluster):
     refusal = cluster.head.run("raysbr sweep pop --out /tmp/head-only", code=2).stderr
     assert f"the node worker ({ADDRESSES['worker']})" in refusal
+    found = json.loads(cluster.head.run("raysbr doctor --out /tmp/head-only --json", code=1).stdout)
+    [failed] = [check for check in found["checks"] if not check["ok"]]
+    assert (len(found["checks"]), failed["subject"]) == (4, f"node worker ({ADDRESSES['worker']})")
+    assert "Give a shared --out" in failed["detail"]
 
 
 def test_ddp_spans_both_hosts(cluster):
