@@ -19,10 +19,14 @@ available_node_types:
     resources: {CPU: 0}  # it runs the driver, and no trial
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: IMAGE_ID  # EDIT: Ubuntu with NVIDIA's driver, Python 3.11 or later and its venv module
+      # EDIT: Ubuntu with NVIDIA's driver 580 or later, Python 3.11 or later and its venv module
+      ImageId: IMAGE_ID
+      # EDIT: one whose role has AmazonEC2FullAccess and cluster/aws-head-policy.json. Ray's own
+      # role for the head lacks iam:PassRole, without which it can start no worker.
+      IamInstanceProfile: {Name: HEAD_PROFILE}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]
   spot_gpu:
-    min_workers: 1  # a sweep needs room for one trial; its --parallel asks for more
+    min_workers: 0  # a sweep asks for room for one trial, or for as many as its --parallel
     max_workers: 8
     resources: {}
     node_config:
@@ -30,12 +34,11 @@ available_node_types:
       ImageId: IMAGE_ID  # EDIT
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]
       InstanceMarketOptions: {MarketType: spot}
-      IamInstanceProfile: {Name: INSTANCE_PROFILE}  # EDIT: one that may read and write the bucket
+      IamInstanceProfile: {Name: WORKER_PROFILE}  # EDIT: its role may read and write the bucket
 
 setup_commands:
   - bash ~/raysbr/cluster/install.sh s3://BUCKET/raysbr  # EDIT
-head_setup_commands:
-  - pip install --quiet boto3
+head_setup_commands: []
 
 file_mounts:
   ~/raysbr/raysbr: raysbr

@@ -1,5 +1,6 @@
-# A sweep as a KubeRay job. Its fields were read against KubeRay's API types, and it has not been
-# run. Fill in the lines marked EDIT, then: kubectl apply -f cluster/rayjob.yaml
+# A sweep as a KubeRay job. It needs KubeRay 1.6 or later, for authOptions. Its fields were read
+# against KubeRay's API types, and it has not been run. Fill in the lines marked EDIT, then:
+# kubectl apply -f cluster/rayjob.yaml
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
