@@ -120,13 +120,15 @@ def assert_whole(out, name, trials, uri=None):
     client, runs = mlflow_runs(uri or Store.choose(None, str(out)).uri, name)
     [parent] = [run for run in runs if "raysbr.trial" not in run.data.tags]
     assert parent.info.status == "FINISHED"
-    assert len(runs) == trials + 1
+    assert len(runs) == trials + 1 + sum(bool(trial.pool) for trial in experiment.trials.values())
     by_id = {run.data.tags.get("raysbr.trial"): run for run in runs}
     for trial in experiment.search_trials():
         run = by_id[f"{name}/{trial.id}"]
         status = {"completed": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}[trial.status]
         assert (run.info.status, run.data.tags["raysbr.status"]) == (status, trial.status)
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert run.inputs.dataset_inputs[0].dataset.digest == experiment.manifest.data.fingerprint
+        assert run.data.tags.get("raysbr.devices", "") == ",".join(trial.devices)
         history = client.get_metric_history(run.info.run_id, "epoch/mrr_at_20")
         curve = trial.curve("mrr_at_20")
         assert sorted((m.step, m.value) for m in history) == list(enumerate(curve, start=1))

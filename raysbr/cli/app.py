@@ -15,7 +15,13 @@ from raysbr.versions import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
-for command in (experiments.sweep, experiments.ablate, experiments.compare, local.train):
+for command in (
+    experiments.sweep,
+    experiments.ablate,
+    experiments.compare,
+    experiments.suite,
+    local.train,
+):
     app.command(rich_help_panel="Train")(command)
 for command in (local.inspect, local.models, local.space, doctor.doctor):
     app.command(rich_help_panel="Prepare")(command)

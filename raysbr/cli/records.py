@@ -58,12 +58,15 @@ def status(name: OptionalName = None, out: flags.Out = "runs", as_json: flags.Js
 
 
 def _status(experiment: "Experiment") -> dict[str, Any]:
-    from raysbr.record.experiment import ranked
+    from raysbr.record.experiment import best_of
     from raysbr.record.lock import live_driver
     from raysbr.record.schema import UNLIMITED
 
     manifest, tried = experiment.manifest, experiment.search_trials()
-    best = next(iter(ranked(tried, manifest.objective)), None)
+    searches = {search.id for search in manifest.searches}
+    best = best_of(
+        (t for t in experiment.trials.values() if t.search in searches), manifest.objective
+    )
     budget = sum(search.trials for search in manifest.searches)
     state = "finished" if manifest.finished else "stopped"
     if experiment.lost:
@@ -99,8 +102,15 @@ def stop(name: flags.Name, out: flags.Out = "runs") -> None:
         console().print(f"{name} is not running.")
 
 
-def _publish(name: str, out: str, tracking_uri: str | None) -> "ExperimentResult":
+def _publish(
+    name: str,
+    out: str,
+    tracking_uri: str | None,
+    cutoffs: str | None = None,
+    metric: str | None = None,
+) -> "ExperimentResult":
     from raysbr.experiments.publishing import publish
+    from raysbr.metrics import View
     from raysbr.record.experiment import Experiment
     from raysbr.record.folder import Folder
     from raysbr.record.lock import DriverLock
@@ -109,18 +119,21 @@ def _publish(name: str, out: str, tracking_uri: str | None) -> "ExperimentResult
 
     with DriverLock(Experiment.open(Folder.at(out), name).folder):
         experiment = Experiment.open(Folder.at(out), name)
+        experiment.view = View.parse(cutoffs, metric)
         store = Store.choose(tracking_uri or experiment.manifest.tracking_uri, out)
         return publish(experiment, Mirror(store, experiment))
 
 
 def report(
     name: flags.Name,
+    cutoffs: flags.Cutoffs = None,
+    metric: flags.Metric = None,
     out: flags.Out = "runs",
     tracking_uri: flags.TrackingUri = None,
     as_json: flags.Json = False,
 ) -> None:
     """Write the HTML report, with its tables and figures, and attach it in MLflow."""
-    result, screen = _publish(name, out, tracking_uri), console(stderr=as_json)
+    result, screen = _publish(name, out, tracking_uri, cutoffs, metric), console(stderr=as_json)
     print_notes(screen, result["notes"])
     screen.print(result["report"], soft_wrap=True)
     if as_json:

@@ -99,7 +99,9 @@ class WorkerGroup:
             rank, progress = ray.get(waiting)
             answers[rank] = progress
         hosts = [answers[rank].hosts[0] for rank in range(self.workers)]
-        return (_first_failure(answers) or answers[0]).model_copy(update={"hosts": hosts})
+        devices = [name for rank in range(self.workers) for name in answers[rank].devices]
+        where = {"hosts": hosts, "devices": devices}
+        return (_first_failure(answers) or answers[0]).model_copy(update=where)
 
     def close(self) -> None:
         if self.in_step:

@@ -12,7 +12,6 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from raysbr.data.dataset import Dataset
 from raysbr.environment import environment
 from raysbr.errors import InputError, RunError
 from raysbr.execution.nodes import Nodes
@@ -24,12 +23,16 @@ from raysbr.models.registry import PLUGINS
 from raysbr.record.schema import Progress
 from raysbr.redaction import describe
 from raysbr.search.coordinator import Coordinator
+from raysbr.search.coordinators import Coordinators
+from raysbr.training.worker import Data
 
 
 class _TuneState:
     """State that Tune's searcher, scheduler and stopper share. Tune must not copy or save it."""
 
-    def __init__(self, coordinator: Coordinator, nodes: Nodes, stop: threading.Event) -> None:
+    def __init__(
+        self, coordinator: Coordinator | Coordinators, nodes: Nodes, stop: threading.Event
+    ) -> None:
         self.coordinator, self.nodes, self.stop = coordinator, nodes, stop
         self.running: dict[str, str] = {}  # from Tune's ids to ours
         self.reserved: dict[str, Compute] = {}
@@ -121,8 +124,8 @@ class _Stopper(tune.Stopper):
 
 
 def run_trials(
-    coordinator: Coordinator,
-    dataset: Dataset,
+    coordinator: Coordinator | Coordinators,
+    data: Data,
     compute: Compute,
     stop: threading.Event,
     embedded: bool,
@@ -136,10 +139,8 @@ def run_trials(
         folder = coordinator.experiment.folder
         nodes = Nodes(compute, coordinator.experiment, embedded, stop)
         home = os.environ.get("HOME") if embedded else None
-        plugins = [
-            PLUGINS[name] for name in coordinator.experiment.manifest.spaces if name in PLUGINS
-        ]
-        worker_setup = WorkerSetup(ray.put(dataset), folder, compute.cpus_per_trial, plugins, home)
+        plugins = [PLUGINS[name] for name in coordinator.models if name in PLUGINS]
+        worker_setup = WorkerSetup(ray.put(data), folder, compute.cpus_per_trial, plugins, home)
         state = _TuneState(coordinator, nodes, stop)
         trainable = tune.with_parameters(TrialActor, worker_setup=worker_setup, scratch=scratch)
         tuner = tune.Tuner(

@@ -56,9 +56,7 @@ class _Running:
         name = check_name(run.name or default_name(plan, dataset, job.data, run))
         store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
         refuse_foreign(folder)
-        lock = DriverLock(folder)
-        lock.stop_requested = stop
-        held.enter_context(lock)
+        lock = held.enter_context(DriverLock(folder, stop))
         experiment = open_experiment(folder, name, plan, dataset, job.data, run, job.command)
         # The stored searches have their final ids.
         planned = {search.id + experiment.manifest.id_suffix for search in plan.searches}

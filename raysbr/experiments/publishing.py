@@ -58,9 +58,9 @@ def publish(
         writer.write_parent(
             "completed" if experiment.manifest.finished else "stopped", metrics, result["notes"]
         )
-        leaders = ranked(experiment.search_trials(), experiment.manifest.objective)[
-            :COMPARED_TRIALS
-        ]
+        objective = experiment.manifest.objective
+        result["trials_link"] = mirror.store.trials_link(writer.experiment_id, objective)
+        leaders = ranked(experiment.search_trials(), objective)[:COMPARED_TRIALS]
         run_ids = [writer.run_ids[trial.id] for trial in leaders]
         result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
         writer.attach(_page_and_archive(files, REPORT), "report")

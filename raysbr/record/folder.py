@@ -85,6 +85,11 @@ class Folder:
             with self._storage_errors("remove", name), suppress(FileNotFoundError):
                 self.filesystem.delete_file(f"{self.path}/{name}")
 
+    def delete(self) -> None:
+        """With all that it holds."""
+        with self._storage_errors("remove", ""), suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path)
+
     @contextmanager
     def _storage_errors(self, verb: str, name: str) -> Iterator[None]:
         try:

@@ -36,9 +36,9 @@ class DriverLock:
     Neither tells another host that a driver was killed, so the heartbeat is a lease that lapses.
     """
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, stop_requested: threading.Event | None = None) -> None:
         self.folder = folder
-        self.stop_requested = threading.Event()
+        self.stop_requested = stop_requested or threading.Event()
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         self._lease: Lease | None = None

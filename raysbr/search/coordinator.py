@@ -101,7 +101,7 @@ class Coordinator:
             self.waiting.append(trial)
             return
         trial.status = "failed"
-        trial.error = f"its process died {ATTEMPTS} times, perhaps out of memory: {cause}"
+        trial.error = f"its process died {ATTEMPTS} times, as when memory runs out: {cause}"
         self._save(trial)
 
     def _save(self, trial: Trial) -> Trial:
@@ -260,5 +260,4 @@ class Coordinator:
                 continue
             whole = trials.get(key.rpartition("-member")[0])
             if not trials[key].refits or (whole and whole.status == "completed"):
-                folder = kept_folder(self.experiment.folder, key)
-                folder.filesystem.delete_dir(folder.path)
+                kept_folder(self.experiment.folder, key).delete()

@@ -55,7 +55,9 @@ def pack_model(saved: Folder, target: Path) -> None:
         for name in saved.names():
             local.write(name, saved.read(name) or b"")
         described = json.loads(local.read("model.json") or b"")
-        domain = described["domains"][described["config"].get("direction") == "second"]
+        config = described["config"]
+        configs = [config, *(member["params"] for member in config.get("members", ()))]
+        domain = described["domains"][any(each.get("direction") == "second" for each in configs)]
         example = {"items": domain["items"][:3]}
         if len(described["domains"]) > 1:
             example["domain"] = domain["name"]

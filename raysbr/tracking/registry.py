@@ -1,5 +1,6 @@
 """Puts saved models on MLflow runs, and into its registry."""
 
+import json
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +21,16 @@ UPLOAD_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5", "MLFLOW_HTTP_REQUEST_B
 def upload(client: MlflowClient, run_id: str, folder: str, path: str) -> None:
     with environment(UPLOAD_RETRIES):
         client.log_artifacts(run_id, folder, path)
+
+
+def flat_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """An ensemble's members by number, since a param's length is limited."""
+    flat = {key: value for key, value in params.items() if key != "members"}
+    for number, member in enumerate(params.get("members", ()), start=1):
+        flat[f"member_{number}.model"] = member["model"]
+        flat[f"member_{number}.weight"] = member["weight"]
+        flat[f"member_{number}.params"] = json.dumps(member["params"])
+    return flat
 
 
 def attach_model(client: MlflowClient, run_id: str, saved: Folder) -> str:
@@ -59,7 +70,7 @@ def log_refit(
     same = [run for run in runs if run.info.run_name == saved.name]
     tags = {WEIGHTS_TAG: checksum}
     run = same[0] if same else client.create_run(experiment_id, tags=tags, run_name=saved.name)
-    for key, value in params.items():
+    for key, value in flat_params(params).items():
         client.log_param(run.info.run_id, key, value)
     uri = attach_model(client, run.info.run_id, saved)
     client.set_terminated(run.info.run_id)

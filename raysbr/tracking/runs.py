@@ -1,17 +1,19 @@
 """Writes an experiment's trials as MLflow runs. Writing a trial again changes nothing."""
 
+import json
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 
+from raysbr.data.dataset import Period
 from raysbr.metrics import OBJECTIVES, Metrics
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Manifest, Trial
-from raysbr.tracking.registry import attach_model, upload
+from raysbr.tracking.registry import attach_model, flat_params, upload
 from raysbr.tracking.store import Store
 from raysbr.training.diagnosis import collapse
 
@@ -39,8 +41,9 @@ def flat_metrics(metrics: Metrics, prefix: str = "") -> dict[str, float]:
 class RunWriter:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.client, self.store, self.manifest = store.client(), store, manifest
-        self.experiment_id = store.experiment_id(self.client, manifest.name)
+        self.experiment_id = store.experiment_id(self.client, manifest.suite or manifest.name)
         self.labels = {plan.id: plan.label for plan in manifest.searches + manifest.superseded}
+        self.has_windows = any(plan.windows > 1 for plan in manifest.searches)
         self.run_ids: dict[str, str] = {}
         self.written: dict[str, tuple[str, int]] = {}  # each run's status and epochs
         self.started: dict[str, int] = {}
@@ -64,9 +67,13 @@ class RunWriter:
             return  # A baseline's scores go on the parent run.
         if trial.refits:
             if trial.test and trial.refits in self.run_ids:
-                points = _points(flat_metrics(trial.test, "test/"), trial.ended, trial.seed)
+                window = trial.fold.scored[0] - Period.TEST + 1
+                prefix = f"test/window_{window}/" if self.has_windows else "test/"
+                points = _points(flat_metrics(trial.test, prefix), trial.ended, trial.seed)
                 self._log(self.run_ids[trial.refits], metrics=points)
             return
+        if trial.pool and status in ("running", "stopped"):
+            return  # An ensemble's params are known only at its end, and a run's cannot change.
         if self.started.pop(trial.id, None) not in (None, int(trial.started * 1000)):
             # The trial was lost and trained again, and a run's params cannot change.
             self.client.delete_run(self.run_ids.pop(trial.id))
@@ -87,6 +94,10 @@ class RunWriter:
         if trial.hosts:
             tags |= {"raysbr.world_size": str(len(trial.hosts))}
             tags |= {"raysbr.hosts": ",".join(trial.hosts)}
+        if trial.devices:
+            tags["raysbr.devices"] = ",".join(trial.devices)
+        if trial.barred:
+            tags["raysbr.cannot_win"] = trial.barred
         if sign := collapse(trial.health, trial.curve(self.manifest.objective)):
             tags["raysbr.collapsed"] = sign
         if trial.error or written[0] == "failed":
@@ -117,7 +128,7 @@ class RunWriter:
 
     def _params(self, trial: Trial) -> dict[str, Any]:
         fingerprint = self.manifest.data.fingerprint
-        return trial.params | {
+        return flat_params(trial.params) | {
             "model": trial.model,
             "seed": trial.seed,
             "data_fingerprint": fingerprint,
@@ -131,6 +142,7 @@ class RunWriter:
         objective = self.manifest.objective
         best = {objective: 0.0} | flat_metrics(trial.best(objective))
         best["best_epoch"] = trial.best_epoch(objective)
+        best |= {"latency_ms": trial.latency_ms} if trial.latency_ms else {}
         points = _points(best, trial.epochs[-1].ended, len(trial.epochs))
         for step, epoch in enumerate(trial.epochs[first_epoch:], start=first_epoch + 1):
             values = {"epoch/loss": epoch.loss, "epoch/seconds": epoch.seconds}
@@ -161,6 +173,11 @@ class RunWriter:
         if manifest.notes:
             tags[NOTES_TAG] = " ".join(manifest.notes)
         run = self.client.create_run(self.experiment_id, int(started * 1000), tags, name)
+        data = manifest.data
+        source = json.dumps({"uri": ", ".join(each["source"] for each in data.summary["sources"])})
+        dataset = Dataset((data.name or "log")[:200], data.fingerprint, "local", source)
+        context = [InputTag("mlflow.data.context", "train")]
+        self.client.log_inputs(run.info.run_id, [DatasetInput(dataset, context)])
         return str(run.info.run_id)
 
     def _log(

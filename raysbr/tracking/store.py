@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder, local_folder
@@ -117,12 +117,25 @@ class Store:
             client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
+    @property
+    def _ui(self) -> str:
+        return str(self).rstrip("/") if self.is_server else f"http://127.0.0.1:{UI_PORT}"
+
+    def trials_link(self, experiment_id: str, objective: str) -> str:
+        """Sorted by a metric, the table does not fold the trials under their parent."""
+        view = {
+            "workflowType": "machine_learning",
+            "searchFilter": f"metrics.{objective} >= 0",
+            "orderByKey": f"metrics.`{objective}`",
+            "orderByAsc": "false",
+        }
+        return f"{self._ui}/#/experiments/{experiment_id}/runs?{urlencode(view)}"
+
     def compare_link(self, experiment_id: str, run_ids: list[str]) -> str:
-        base = str(self).rstrip("/") if self.is_server else f"http://127.0.0.1:{UI_PORT}"
         runs, experiments = (
             quote(json.dumps(ids, separators=(",", ":"))) for ids in (run_ids, [experiment_id])
         )
-        return f"{base}/#/compare-runs?runs={runs}&experiments={experiments}"
+        return f"{self._ui}/#/compare-runs?runs={runs}&experiments={experiments}"
 
     def serve_ui(self, port: int) -> None:
         """Becomes MLflow's server, on loopback, since it has no authentication."""

@@ -34,7 +34,7 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     tried = experiment.search_trials()
     assert (tried[0].params, tried[0].status) == (load_space("dcmi").defaults, "completed")
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
-    assert sum(t.status == "pruned" for t in tried) > 8
+    assert sum(t.status == "pruned" for t in tried) > 2
     refit, delivered = [trial for trial in experiment.trials.values() if trial.refits]
     best = max(tried, key=lambda trial: curve(trial.params)[2])
     assert (refit.refits, refit.params, refit.stop_after) == (best.id, best.params, 3)

@@ -5,6 +5,8 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import mlflow.pyfunc
+import pandas as pd
 import pytest
 import ray
 
@@ -88,14 +90,31 @@ def test_ddp_prunes_and_survives_the_death_of_a_rank(tmp_path):
     with ThreadPoolExecutor() as pool:
         killer = pool.submit(kill_a_rank)
         result = raysbr.run_sweep(
-            FAULTY, trials=6, workers=2, parallel=1, settings={"gate": str(gate)},
+            FAULTY, trials=6, workers=2, parallel=1, ensemble=2, settings={"gate": str(gate)},
             space=space, data_options=SHOP, out=tmp_path, name="ddp",
         )  # fmt: skip
     first = assert_whole(tmp_path, "ddp", 6).search_trials()[0]
     assert (first.status, first.epochs[:1]) == ("completed", killer.result())
     assert set(result.result["outcomes"]) == {"completed", "pruned"}
     _, runs = mlflow_runs(result.result["tracking_uri"], "ddp")
+    assert [trial.error for trial in result.experiment.trials.values() if trial.pool] == [None]
+    assert {run.data.tags.get("raysbr.devices") for run in runs} == {"cpu,cpu", None}
     assert {run.data.tags.get("raysbr.world_size") for run in runs} == {"2", None}
+
+
+def test_auto_s_ensemble_is_logged_and_served_by_mlflow(tmp_path, monkeypatch):
+    monkeypatch.setattr("raysbr.search.coordinator.reason_to_drop", lambda trial: None)
+    options = {"epochs": 2, "settings": {"dim": 8}, "data_options": SHOP, "out": tmp_path}
+    result = raysbr.run_sweep("auto", trials=5, name="auto", **options)
+    assert_whole(tmp_path, "auto", 5)
+    best, (client, runs) = result.result["best"], mlflow_runs(result.result["tracking_uri"], "auto")
+    [run] = [each.data for each in runs if each.info.run_name == best["trial"]]
+    assert run.params["member_1.model"] == best["members"][0]["model"]
+    assert run.metrics["test/mrr_at_20"] == best["test"]["mrr_at_20"]
+    _, parent, path = result.result["model_uri"].split("/", 2)
+    served = mlflow.pyfunc.load_model(client.download_artifacts(parent, path, str(tmp_path)))
+    listed = served.predict(pd.DataFrame([{"items": ["1", "2"]}]))["items"][0]
+    assert list(listed) == result.recommender().recommend(["1", "2"]).items
 
 
 def test_a_model_from_outside_the_package_is_swept_ablated_and_compared(tmp_path):
