@@ -31,7 +31,7 @@ from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate
 from raysbr.training.trainer import Trainer
 
-# DCMI takes six times as long as STAMP, and has the same head and training settings.
+# DCMI takes five times as long as STAMP, and has the same head and training settings.
 MODELS = {SPARSE: "srgtm", WEEK: "srgtm", PAIR: "stamp"}
 RANGES = {
     key: Dimension.model_validate(written)

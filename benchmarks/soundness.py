@@ -23,6 +23,7 @@ from raysbr.spaces.files import load_space
 from raysbr.training.devices import tune_process
 
 SPARSE, WEEK, DENSE, PAIR = "sparse", "yoochoose-100k", "yoochoose-1-64", "amazon-food-kitchen"
+SHORT = {"epochs": 4}  # half of DCMI's default, for time
 Row = tuple[str, str, dict[str, Any], int]  # data set, model, settings, seeds
 TABLES: dict[str, list[Row]] = {
     "defaults": [
@@ -33,23 +34,18 @@ TABLES: dict[str, list[Row]] = {
     + [(SPARSE, "stan", {"fallback": "popular"}, 1), (SPARSE, "srgtm", {"fallback": "popular"}, 3)]
     + [(PAIR, "stan", {}, 1), (PAIR, "dcmi", {}, 3)],
     "thresholds": [
-        (data, model, {"min_item_count": count}, 1)
+        (data, model, {"min_item_count": count} | (SHORT if model == "dcmi" else {}), 1)
         for data, neural in ((SPARSE, "srgnn"), (WEEK, "srgnn"), (PAIR, "dcmi"))
         for model in (neural, "stan")
         for count in (2, 5)
     ],
     "widths": [
         *((SPARSE, m, {"dim": d}, 3) for d in (64, 192, 512) for m in ("srgtm", "srgnn", "narm")),
-        (PAIR, "dcmi", {"dim": 192}, 3),
+        *((PAIR, "dcmi", {"dim": d} | SHORT, 3) for d in (64, 192)),
     ],
     "length": [
-        (
-            data,
-            "dcmi" if data == PAIR else "srgtm",
-            {"epochs": 8},
-            1,
-        )
-        for data in (SPARSE, WEEK, PAIR, DENSE)
+        *((data, "srgtm", {"epochs": 8}, 1) for data in (SPARSE, WEEK, DENSE)),
+        (PAIR, "dcmi", {"epochs": 16}, 1),
     ],
 }
 

@@ -19,7 +19,7 @@ from raysbr.models.identity import code_digest
 from raysbr.models.registry import model_class, short_name
 from raysbr.record.experiment import Experiment, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import AUTO, DataRecord, Manifest, model_of
+from raysbr.record.schema import AUTO, DataRecord, Manifest, SearchPlan, model_of
 from raysbr.redaction import redact
 from raysbr.tracking.store import Store
 from raysbr.versions import __version__, package_versions
@@ -166,6 +166,16 @@ def _differences(before: dict[str, Any], now: dict[str, Any], path: str = "") ->
             yield f"{path}{key} was {old} and is now {new}"
 
 
+def _continue_budget(search: SearchPlan, begun: SearchPlan, stored: Experiment) -> None:
+    is_same = (search.trials, search.hours) == (begun.trials, begun.hours)
+    search.closed = begun.closed and is_same
+    if is_same and search.most_members != begun.most_members and stored.ensembles(search.id):
+        raise InputError(
+            f"{stored.manifest.name!r} has chosen its ensemble under --ensemble "
+            f"{begun.most_members}. Give that, or more --trials or --hours to choose another"
+        )
+
+
 def _continued(stored: Experiment, now: Manifest) -> Manifest:
     earlier = stored.manifest if now.kind == "sweep" else of_one_release(stored, now)
     now = with_id_suffix(now, earlier.id_suffix)
@@ -175,10 +185,7 @@ def _continued(stored: Experiment, now: Manifest) -> Manifest:
     for search in now.searches:
         if begun := searches.get(search.id):  # Its trials must stay comparable.
             search.screened_cases = begun.screened_cases
-            search.closed = begun.closed and (search.trials, search.hours) == (
-                begun.trials,
-                begun.hours,
-            )
+            _continue_budget(search, begun, stored)
         # A curve may share a config with a study, which must keep its label and its tests.
         if search.test_seeds or search.id not in searches:
             searches[search.id] = search

@@ -157,7 +157,8 @@ class Coordinator:
             if trial := self._add(plan):
                 return trial
             if all(trial.status != "running" for trial in self.tried[plan.id]):
-                if plan.hours and not (plan.closed or plan.is_spent):
+                is_cut_short = len(self.tried[plan.id]) < plan.trials and not plan.is_spent
+                if plan.hours and is_cut_short and not plan.closed:
                     plan.closed = True
                     self.experiment.save_manifest()
                 if final := self._ensemble(plan) or self._refit(plan):
@@ -217,18 +218,18 @@ class Coordinator:
         return Screen(cases=plan.screened_cases, objective=self.objective, bar=bar)
 
     def _ensemble(self, plan: SearchPlan) -> Trial | None:
-        """One for each end of the search. It takes the place of any earlier one."""
-        if plan.most_members < 2:
-            return None
+        """One for each end of the search. Without time, an earlier one stays while it leads."""
         earlier, last = self.experiment.ensembles(plan.id), self.tried[plan.id][-1]
-        if earlier and earlier[-1].id.startswith(f"{last.id}-"):
+        if plan.most_members + len(earlier) < 2 or (
+            earlier and earlier[-1].id.startswith(f"{last.id}-")
+        ):
             return None
-        ensemble = self._finals(plan).ensemble(
-            self._seconds_left(plan) if plan.contenders else None
-        )
-        for trial in earlier if ensemble else []:
-            trial.barred = "the search went on after it"
-            self._save(trial)
+        finals = self._finals(plan)
+        ensemble = finals.ensemble(self._seconds_left(plan) if plan.contenders else None)
+        for trial in earlier:
+            if not trial.barred and (ensemble or finals.is_overtaken(trial)):
+                trial.barred = "the search went on after it"
+                self._save(trial)
         return ensemble
 
     def _refit(self, plan: SearchPlan) -> Trial | None:

@@ -88,6 +88,11 @@ class Finals:
             pool=pool,
         )
 
+    def is_overtaken(self, ensemble: Trial) -> bool:
+        scores = [t.confirmed(self.objective) for t in (ensemble, self.winner) if t and t.epochs]
+        values = [each[self.objective] for each in scores if each]
+        return len(values) == 2 and values[1] > values[0]
+
     def _candidate(self, trial: Trial) -> Candidate:
         epochs = trial.best_epoch(self.objective)
         return Candidate(

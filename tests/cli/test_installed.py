@@ -98,7 +98,7 @@ def test_the_commands_for_your_own_data(user):
     for words in commands:
         smaller = [w for w in SHRINK.get(words[1], []) if w not in SMALL or words[1] == "compare"]
         assert run(*words, *smaller, **user).stdout
-    assert len(list(user["cwd"].glob("runs/*/report/report.html"))) == 3
+    assert len(list(user["cwd"].glob("runs/*/report/report.html"))) == 4
 
 
 def test_the_python_example(user):

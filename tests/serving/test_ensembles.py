@@ -89,11 +89,17 @@ def test_any_sweep_can_end_with_one_even_afterwards(tmp_path):
     space.write_text("search: {min_item_count: [1, 8], dropout: [0.2, 0.5]}\npruning: {kind: none}")
     options = {"space": space, "out": tmp_path, "trials": 4} | SMALL
     at_once = raysbr.run_sweep(FAULTY, LOG, name="once", ensemble=3, **options)
-    assert not raysbr.run_sweep(FAULTY, LOG, name="later", **options).experiment.ensembles("Faulty")
+    assert (
+        not raysbr.run_sweep(FAULTY, LOG, name="later", **options)
+        .result["best"]["params"]
+        .get("members")
+    )
     later = raysbr.run_sweep(FAULTY, LOG, name="later", ensemble=3, **options)
     choices = [[t.choice for t in r.experiment.trials.values() if t.pool] for r in (at_once, later)]
     assert len(choices[0]) == 1
     assert choices[0] == choices[1]
+    with pytest.raises(InputError, match="under --ensemble 3"):
+        raysbr.run_sweep(FAULTY, LOG, name="later", ensemble=2, **options)
 
 
 def test_two_domains_and_new_items(tmp_path, always_kept):
