@@ -100,9 +100,11 @@ def require_namespaces():
 
 
 def trials_in(out, name):
-    """The record's trials, or none before it exists."""
-    exists = (Folder.at(out) / name).has("experiment.json")
-    return list(Experiment.open(Folder.at(out), name).trials.values()) if exists else []
+    """The record's trials without the baselines', or none before it exists."""
+    if not (Folder.at(out) / name).has("experiment.json"):
+        return []
+    trials = Experiment.open(Folder.at(out), name).trials.values()
+    return [trial for trial in trials if not trial.search.startswith("baseline-")]
 
 
 def mlflow_runs(uri, name):

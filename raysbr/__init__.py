@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         run_comparison,
         run_suite,
         run_sweep,
+        simulate_shop,
         train_model,
     )
     from raysbr.serving.loading import load_recommender
@@ -31,8 +32,13 @@ __all__ = [
     "run_comparison",
     "run_suite",
     "run_sweep",
+    "simulate_shop",
     "train_model",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,3 +19,7 @@ class StorageError(RunError):
 
 class Stopped(RunError):
     """The user stopped the run. Exit status 130."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows."""
+        return [str(self)]

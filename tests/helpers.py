@@ -1,10 +1,14 @@
 """Small data and models for tests."""
 
+import os
+import shutil
 from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from devtools.processes import run
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.options import DataOptions
@@ -65,3 +69,13 @@ def some_batch(cases, size=24, seed=0, max_length=20):
 def inputs(clicks, values=None):
     """Each row's items, or its part of `values`."""
     return list((clicks.item if values is None else values).split(clicks.length.tolist()))
+
+
+def compile_latex(folder, body):
+    """As `paper.pdf`, in two columns. Returns the log."""
+    if not shutil.which("pdflatex") and not os.environ.get("CI"):
+        pytest.skip("needs pdflatex")
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+    (folder / "paper.ltx").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    options = ["-halt-on-error", "-interaction=nonstopmode"]
+    return run("pdflatex", *options, "paper.ltx", cwd=folder, errors="replace").stdout

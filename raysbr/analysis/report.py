@@ -22,7 +22,7 @@ from raysbr.record.experiment import Experiment
 from raysbr.record.schema import model_of
 
 REPORT = "report.html"
-ROWS_ON_PAGE = 40
+ROWS_ON_PAGE, ROWS_IN_NOTEBOOK = 40, 10
 WIDE_INCHES = 8
 
 
@@ -42,13 +42,8 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
     ]
 
     files = table_files(stamped[0] + stamped[1], stamp)
-    figures = []
-    with style():
-        for plot in _plots(experiment, result):
-            files[f"{plot.key}.svg"] = svg = plot.svg(stamp)
-            wide = plot.figure.get_figwidth() > WIDE_INCHES
-            figures.append({"plot": plot, "wide": wide, "data": base64.b64encode(svg).decode()})
-
+    figures = _figures(experiment, result)
+    files |= {f"{each['plot'].key}.svg": base64.b64decode(each["data"]) for each in figures}
     page = render(
         REPORT,
         manifest=manifest,
@@ -65,6 +60,31 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
         failures=[trial for trial in experiment.trials.values() if trial.error][:ROWS_ON_PAGE],
     )
     return {REPORT: page} | files
+
+
+def notebook_html(experiment: Experiment, result: ExperimentResult) -> str:
+    tables = result_tables(experiment, result, ROWS_IN_NOTEBOOK)
+    tables = tables[::-1] if result["kind"] == "sweep" else tables
+    return tables_html(tables, result["notes"], _figures(experiment, result))
+
+
+def tables_html(
+    tables: Sequence[Table], notes: Sequence[str], figures: Sequence[dict[str, Any]] = ()
+) -> str:
+    """A part of a page, for a notebook's cell."""
+    return render("cell.html", tables=tables, notes=notes, figures=figures).decode()
+
+
+def _figures(experiment: Experiment, result: ExperimentResult) -> list[dict[str, Any]]:
+    with style():
+        return [
+            {
+                "plot": plot,
+                "wide": plot.figure.get_figwidth() > WIDE_INCHES,
+                "data": base64.b64encode(plot.svg(stamp_of(experiment))).decode(),
+            }
+            for plot in _plots(experiment, result)
+        ]
 
 
 def stamp_of(experiment: Experiment) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from raysbr.cli import doctor, experiments, local, records, serving
+from raysbr.cli.help import Command
 from raysbr.errors import InputError, RunError, Stopped
 from raysbr.redaction import printable, redact
 from raysbr.versions import __version__
@@ -22,13 +23,13 @@ for command in (
     experiments.suite,
     local.train,
 ):
-    app.command(rich_help_panel="Train")(command)
+    app.command(cls=Command, rich_help_panel="Train")(command)
 for command in (local.inspect, local.models, local.space, doctor.doctor):
-    app.command(rich_help_panel="Prepare")(command)
+    app.command(cls=Command, rich_help_panel="Prepare")(command)
 for command in (records.status, records.stop, records.report, records.sync, records.ui):
-    app.command(rich_help_panel="Results")(command)
+    app.command(cls=Command, rich_help_panel="Results")(command)
 for command in (serving.recommend, serving.evaluate, serving.refit):
-    app.command(rich_help_panel="Use the winner")(command)
+    app.command(cls=Command, rich_help_panel="Use the winner")(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -40,10 +41,14 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show it.")
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Tune and ablate session-based recommenders on Ray."""
+    """Tune and ablate session-based recommenders on Ray.
+
+    Start with `raysbr sweep srgtm --data clicks.csv`, or leave out `--data` for a simulated shop.
+    """
 
 
 def main() -> None:

@@ -40,7 +40,8 @@ def data_options(
         list[str] | None, _data("--test-data", "PATH", "The test side of a ready-made split.")
     ] = None,
     validation_data: Annotated[
-        list[str] | None, _data("--validation-data", "PATH", "Its validation side, if it has one.")
+        list[str] | None,
+        _data("--validation-data", "PATH", "The validation side of a ready-made split."),
     ] = None,
     items: Annotated[
         list[str] | None,
@@ -48,7 +49,11 @@ def data_options(
     ] = None,
     item_kinds: Annotated[
         list[str] | None,
-        _reading("--item-kind", "COLUMN=KIND", "text, category, list, number, vector or ignore."),
+        _reading(
+            "--item-kind",
+            "COLUMN=KIND",
+            "An item column is text, category, list, number, vector or ignore.",
+        ),
     ] = None,
     target_event: Annotated[
         str | None, _data("--target-event", "NAME", "Score only events of this type.")
@@ -84,7 +89,8 @@ def data_options(
         ),
     ] = None,
     encoding: Annotated[
-        str | None, _reading("--encoding", "NAME", "Of text, such as cp1252. Default: UTF-8.")
+        str | None,
+        _reading("--encoding", "NAME", "The text's encoding, such as cp1252. Default: UTF-8."),
     ] = None,
     session_column: Annotated[str | None, _column("session", "session ids")] = None,
     user_column: Annotated[str | None, _column("user", "user ids")] = None,
@@ -141,7 +147,11 @@ def data_options(
     ] = None,
     validation_share: Annotated[
         float | None,
-        _split("--validation-share", "SHARE", "Default: 0.1, or 0.15 of users' histories."),
+        _split(
+            "--validation-share",
+            "SHARE",
+            "The share to validate on. Default: 0.1, or 0.15 of users' histories.",
+        ),
     ] = None,
     validation_days: Annotated[
         float | None,
@@ -150,7 +160,9 @@ def data_options(
     validation_from: Annotated[
         str | None, _split("--validation-from", "DATE", "Validate from this ISO date or time.")
     ] = None,
-    test_share: Annotated[float | None, _split("--test-share", "SHARE", "Default: 0.1.")] = None,
+    test_share: Annotated[
+        float | None, _split("--test-share", "SHARE", "The share to test on. Default: 0.1.")
+    ] = None,
     test_days: Annotated[
         float | None, _split("--test-days", "DAYS", "Test on the last days.")
     ] = None,

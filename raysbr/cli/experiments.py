@@ -14,7 +14,7 @@ from rich.console import Console
 from raysbr.cli import flags
 from raysbr.cli.data_flags import data_options
 from raysbr.cli.flags import assignments, run_options, with_groups
-from raysbr.cli.output import command_line, console, print_json, print_notes, print_table
+from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.data.options import DataOptions
 from raysbr.redaction import redact_value
 
@@ -23,9 +23,15 @@ if TYPE_CHECKING:
     from raysbr.experiments.driver import Job
     from raysbr.experiments.options import RunOptions
     from raysbr.experiments.requests import Request
-    from raysbr.experiments.result import Result
 
 LEADERS = 10
+PLACES = {
+    "Report": "report",
+    "Model": "model_uri",
+    "Version": "model_version",
+    "Trials": "trials_link",
+    "Compare": "compare_link",
+}
 Seeds = Annotated[int, typer.Option(help="Runs of each variant or winner.")]
 Margin = Annotated[
     float | None, typer.Option(metavar="POINTS", help="An interval inside it is `equivalent`.")
@@ -43,7 +49,9 @@ def sweep(
     ],
     run: "RunOptions",
     data: DataOptions,
-    trials: Annotated[int | None, typer.Option(help="In all. Default: 20.")] = None,
+    trials: Annotated[
+        int | None, typer.Option(help="The number of trials in all. Default: 20.")
+    ] = None,
     hours: Annotated[
         float | None, typer.Option(help="Start no trial after this long. `auto` ends within it.")
     ] = None,
@@ -87,7 +95,9 @@ def ablate(
     data: DataOptions,
     study: Annotated[
         list[str] | None,
-        typer.Option(help="Repeatable. Default: all but curves and those on request."),
+        typer.Option(
+            help="A study to run. Repeatable. Default: all but curves and those on request."
+        ),
     ] = None,
     seeds: Seeds = 5,
     margin: Margin = None,
@@ -117,7 +127,7 @@ def compare(
     ],
     run: "RunOptions",
     data: DataOptions,
-    trials: Annotated[int, typer.Option(help="For each model.")] = 10,
+    trials: Annotated[int, typer.Option(help="Trials for each model.")] = 10,
     seeds: Seeds = 5,
     margin: Margin = None,
     epochs: flags.Epochs = None,
@@ -144,7 +154,10 @@ def suite(
     file: Annotated[Path, typer.Argument(help="YAML, with data sets, models and studies.")],
     run: "RunOptions",
     data_root: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Of the data's paths. Default: the file's.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where the data's paths start. Default: the file's folder."
+        ),
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -177,7 +190,7 @@ def _live_progress() -> "Iterator[LiveProgress]":
         yield progress
 
 
-def _print_steps(screen: Console, steps: list[tuple[str, str]]) -> None:
+def _print_steps(screen: Console, steps: list[tuple[str, object]]) -> None:
     for label, text in steps:
         if text:
             screen.print(f"{label + ':':<10}{text}", soft_wrap=True)
@@ -192,6 +205,7 @@ def _run(
     as_json: bool,
 ) -> None:
     from raysbr.analysis.tables import result_tables
+    from raysbr.cli.next_commands import next_commands
     from raysbr.experiments.driver import run_experiment
     from raysbr.experiments.requests import Request
 
@@ -203,26 +217,8 @@ def _run(
         print_table(screen, table)
     screen.print()
     print_notes(screen, result["notes"])
-    _print_steps(screen, _next_steps(finished, run))
+    _print_steps(screen, [(label, result.get(key)) for label, key in PLACES.items()])
+    commands = next_commands(finished, run.out)
+    _print_steps(screen, list(zip(("Next", "Then"), commands, strict=False)))
     if as_json:
         print_json(result)
-
-
-def _next_steps(finished: "Result", run: "RunOptions") -> list[tuple[str, str]]:
-    result, manifest = finished.result, finished.experiment.manifest
-    steps = [("Report", result["report"])]
-    if "model_uri" in result:
-        steps.append(("Model", result["model_uri"]))
-    if "model_version" in result:
-        steps.append(("Version", result["model_version"]))
-    if not result["synced"]:
-        return [*steps, ("Next", command_line("sync", manifest.name, out=run.out))]
-    steps += [("Trials", result["trials_link"]), ("Compare", result["compare_link"])]
-    if not result["tracking_uri"].startswith("http"):
-        steps.append(("Next", command_line("ui", manifest.name, out=run.out)))
-    if manifest.kind == "sweep":
-        trust = ["--trust-code"] if "@" in manifest.searches[0].model else []
-        steps.append(
-            ("Use it", command_line("recommend", manifest.name, "ITEM...", *trust, out=run.out))
-        )
-    return steps

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -22,8 +22,15 @@ Out = Annotated[
     typer.Option(metavar="DIR", envvar="RAYSBR_OUT", help="A folder or s3:// URI for results."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of training and of the search.")]
-Threads = Annotated[int, typer.Option(min=1, help="More help only wide models, on idle cores.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**31 - 1, help="The seed of training and of the search.")
+]
+Threads = Annotated[
+    int, typer.Option(min=1, help="Threads. More help only wide models, on idle cores.")
+]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train. auto takes a GPU if it can.")
+]
 Epochs = Annotated[
     int | None,
     typer.Option(min=1, help="The most that a trial trains. Default: by the data's size."),
@@ -40,16 +47,19 @@ Set = Annotated[
 TrackingUri = Annotated[
     str | None,
     typer.Option(
-        metavar="URI", envvar="MLFLOW_TRACKING_URI", help="MLflow. Default: SQLite under --out."
+        metavar="URI",
+        envvar="MLFLOW_TRACKING_URI",
+        help="MLflow's store. Default: SQLite under --out.",
     ),
 ]
 Register = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Add the model to MLflow's registry, as a version."),
 ]
-METRICS = "recall, mrr or ndcg, _at_10 or _at_20."
+METRICS = "recall, mrr or ndcg, with _at_10 or _at_20."
 Objective = Annotated[
-    str | None, typer.Option(metavar="METRIC", help=f"{METRICS} Default: mrr_at_20.")
+    str | None,
+    typer.Option(metavar="METRIC", help=f"What is maximised: {METRICS} Default: mrr_at_20."),
 ]
 Cutoffs = Annotated[
     str | None, typer.Option(metavar="K,K...", help="Also show the test metrics at these cutoffs.")
@@ -68,7 +78,8 @@ def _compute(text: str, **extra: Any) -> Any:
 
 def run_options(
     name: Annotated[
-        str | None, typer.Option(help="Default: made from the model, data and settings.")
+        str | None,
+        typer.Option(help="The experiment's name. Default: from its model, data and settings."),
     ] = None,
     out: Out = "runs",
     seed: Seed = 0,
@@ -79,10 +90,10 @@ def run_options(
     address: Annotated[
         str | None, _compute("Join a cluster: auto, or HOST:PORT.", envvar="RAY_ADDRESS")
     ] = None,
-    workers: Annotated[int, _compute("Spread each trial over this many, with DDP.")] = 1,
-    cpus_per_trial: Annotated[int, _compute("CPUs and threads, of each worker.")] = 1,
+    workers: Annotated[int, _compute("Spread each trial over this many workers, with DDP.")] = 1,
+    cpus_per_trial: Annotated[int, _compute("The CPUs and threads of each worker.")] = 1,
     gpus_per_trial: Annotated[
-        float | None, _compute("Of each worker; 0.25 puts four on a GPU. Default: 1 if any.")
+        float | None, _compute("GPUs of each worker; 0.25 puts four on one. Default: 1 if any.")
     ] = None,
     parallel: Annotated[int | None, _compute("Trials at once. Default: all that fit.")] = None,
 ) -> "RunOptions":

@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,7 +28,7 @@ def train(
     ] = False,
     epochs: flags.Epochs = None,
     threads: flags.Threads = 1,
-    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    device: flags.Device = "auto",
     space: flags.SpaceFlag = None,
     preset: flags.Preset = None,
     settings: flags.Set = None,

@@ -157,7 +157,7 @@ def sync(
 
 def ui(
     name: OptionalName = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
     out: flags.Out = "runs",
     tracking_uri: flags.TrackingUri = None,
 ) -> None:

@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -34,8 +34,12 @@ Tested = Annotated[
 FreshReading = Annotated[
     bool, typer.Option("--fresh-reading", help="Forget how the model's own log was read.")
 ]
-IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids, one a line.")]
-Reading = Annotated[str | None, typer.Option(metavar="NAME", rich_help_panel="Reading --sessions")]
+Reading = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="As the data flag of this name.", rich_help_panel="Reading --sessions"
+    ),
+]
 
 
 def reading_options(
@@ -61,33 +65,42 @@ def recommend(
     name: SavedName,
     reading: DataOptions,
     items: Annotated[list[str] | None, typer.Argument(help="Clicks, oldest first.")] = None,
-    top: Annotated[int, typer.Option(min=1)] = 20,
+    top: Annotated[int, typer.Option(min=1, help="The length of the list.")] = 20,
     time: Annotated[
-        list[float] | None, typer.Option(help="In seconds. Once for each item.")
+        list[float] | None, typer.Option(help="A click's time in seconds. Once for each item.")
     ] = None,
     types: Annotated[
-        list[str] | None, typer.Option("--type", help="Of event. Once for each item.")
+        list[str] | None, typer.Option("--type", help="An event's type. Once for each item.")
     ] = None,
     new_items: Annotated[
         list[str] | None, typer.Option("--items", metavar="FILE", help="Adds a table's new items.")
     ] = None,
-    domain: Annotated[str | None, typer.Option(help="Default: the one that has the items.")] = None,
+    domain: Annotated[
+        str | None, typer.Option(help="The domain to recommend in. Default: the items'.")
+    ] = None,
     other: Annotated[
         list[str] | None,
         typer.Option(metavar="ITEM", help="A click in the other domain. Repeatable."),
     ] = None,
     other_time: Annotated[
-        list[float] | None, typer.Option(help="In seconds. Once for each --other.")
+        list[float] | None, typer.Option(help="A time in seconds. Once for each --other.")
     ] = None,
     other_types: Annotated[
-        list[str] | None, typer.Option("--other-type", help="Once for each --other.")
+        list[str] | None,
+        typer.Option("--other-type", help="An event's type. Once for each --other."),
     ] = None,
-    exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Only new items.")] = False,
+    exclude_seen: Annotated[
+        bool, typer.Option("--exclude-seen", help="Leave out the clicked items.")
+    ] = False,
     sessions: Annotated[
         str | None, typer.Option(metavar="PATH", help="A log. Prints a JSON line for each session.")
     ] = None,
-    only: IdFile = None,
-    exclude: IdFile = None,
+    only: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="List only these ids, given one a line.")
+    ] = None,
+    exclude: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Never list these ids, given one a line.")
+    ] = None,
     tested: Tested = False,
     fresh_reading: FreshReading = False,
     trust_code: TrustCode = False,
@@ -205,7 +218,7 @@ def evaluate(
     ],
     data: DataOptions,
     objective: Annotated[
-        str | None, typer.Option(metavar="METRIC", help=f"Of the verdicts: {flags.METRICS}")
+        str | None, typer.Option(metavar="METRIC", help=f"The verdicts' metric: {flags.METRICS}")
     ] = None,
     tested: Tested = False,
     fresh_reading: FreshReading = False,
@@ -214,25 +227,16 @@ def evaluate(
     as_json: flags.Json = False,
 ) -> None:
     """Score stored models on a newer log, with paired verdicts if there are several."""
-    from raysbr.analysis.cells import Table, percent, span
-    from raysbr.analysis.tables import metrics_table
-    from raysbr.experiments.evaluating import score_models
+    from raysbr.experiments.evaluating import score_models, score_tables
     from raysbr.serving.loading import load_recommender
 
     if len(set(names)) < len(names):
         raise InputError("a model is named twice")
     recommenders = {name: load_recommender(name, out, trust_code, tested) for name in names}
     result = score_models(recommenders, data, (), objective, fresh_reading)
-    screen, rows = console(stderr=as_json), result.get("rows", [])
-    scores = {row["name"]: row["metrics"] for row in rows} or {"test": result["test"]}
-    print_table(screen, metrics_table({**scores}))
-    if rows:
-        cells = [
-            [r["name"], percent(r["delta"], "+"), span(r["interval"]), r["verdict"] or ""]
-            for r in rows[1:]
-        ]
-        columns = ["Model", "Delta", "95% interval", "Verdict"]
-        print_table(screen, Table("", f"Against {names[0]}", columns, cells))
+    screen = console(stderr=as_json)
+    for table in score_tables(result):
+        print_table(screen, table)
     for name, recommender in recommenders.items():
         screen.print(f"{name} was {recommender.saved.describe()}.", style="dim", soft_wrap=True)
     print_notes(screen, result["notes"] + [SIMULATED] * result["simulated"])
@@ -244,11 +248,11 @@ def evaluate(
 def refit(
     source: SavedName,
     data: DataOptions,
-    name: Annotated[str, typer.Option(help="Of the new model.", show_default=False)],
+    name: Annotated[str, typer.Option(help="The new model's name.", show_default=False)],
     register: flags.Register = None,
     fresh_reading: FreshReading = False,
     threads: flags.Threads = 1,
-    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    device: flags.Device = "auto",
     trust_code: TrustCode = False,
     tracking_uri: flags.TrackingUri = None,
     out: flags.Out = "runs",

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from raysbr.analysis.tested import tested_runs
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
+from raysbr.environment import in_notebook
 from raysbr.errors import RunError, Stopped, StorageError
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import Plan
@@ -32,7 +33,7 @@ GO_ON = "Run the same command to go on"
 class Observer:
     """Hears of progress. This one stays silent."""
 
-    def started(self, experiment: Experiment, plan: Plan) -> None: ...
+    def started(self, coordinator: Coordinator, plan: Plan) -> None: ...
 
     def changed(self, experiment: Experiment, trial: Trial) -> None: ...
 
@@ -64,18 +65,16 @@ class _Running:
         self.name, self.plan, self.dataset, self.experiment = name, plan, dataset, experiment
         self.mirror, self.is_published = Mirror(store, experiment), False
         held.push(self._close_mirror)
-        observer.started(experiment, plan)
 
         def on_change(trial: Trial) -> None:
             self.mirror.note(trial)
             observer.changed(experiment, trial)
 
         searches = plan.searches + experiment.manifest.baselines
-        if any(search.contenders for search in searches):
-            searches.reverse()  # The baselines come out of the hours, and not after them.
         self.coordinator = Coordinator(
             experiment, searches, on_change, lambda: lock.seconds, plan.sampler
         )
+        observer.started(self.coordinator, plan)
 
     def finish(self) -> Result:
         experiment, plan = self.experiment, self.plan
@@ -169,7 +168,7 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
 
 @contextmanager
 def _signals_set(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C and SIGTERM stop the run cleanly. A second one ends the process."""
+    """Ctrl-C and SIGTERM stop the run cleanly. A second one ends the process, but no notebook's."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -177,7 +176,8 @@ def _signals_set(stop: threading.Event) -> Iterator[None]:
 
     def request_stop(number: int, frame: object) -> None:
         stop.set()
-        signal.signal(number, signal.SIG_DFL)
+        if number != signal.SIGINT or not in_notebook():
+            signal.signal(number, signal.SIG_DFL)
 
     for number in usual:
         signal.signal(number, request_stop)

@@ -6,7 +6,9 @@ from typing import NotRequired, TypedDict
 import numpy as np
 import pandas as pd
 
+from raysbr.analysis.cells import Table, percent, span
 from raysbr.analysis.statistics import Verdict, case_weights, paired_difference
+from raysbr.analysis.tables import metrics_table
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import read_events, to_log
 from raysbr.errors import InputError
@@ -32,6 +34,20 @@ class LogScore(TypedDict):
     simulated: bool
     objective: NotRequired[str]
     rows: NotRequired[list[ModelRow]]  # with several models
+
+
+def score_tables(result: LogScore) -> list[Table]:
+    rows = result.get("rows", [])
+    scores = {row["name"]: row["metrics"] for row in rows} or {"test": result["test"]}
+    tables = [metrics_table({**scores})]
+    if rows:
+        cells = [
+            [r["name"], percent(r["delta"], "+"), span(r["interval"]), r["verdict"] or ""]
+            for r in rows[1:]
+        ]
+        columns = ["Model", "Delta", "95% interval", "Verdict"]
+        tables.append(Table("", f"Against {rows[0]['name']}", columns, cells))
+    return tables
 
 
 def score_models(

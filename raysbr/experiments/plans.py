@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from raysbr.data.dataset import Dataset, FoldSpec, Period
@@ -25,6 +24,7 @@ from raysbr.record.schema import (
 )
 from raysbr.search.proposals import WARM_STARTS, Sampler, warm_starts
 from raysbr.settings import suggestion
+from raysbr.spaces.files import SpaceSource
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
 SCREENED_CASES = 25_000
@@ -59,7 +59,7 @@ class Entry:
     preset: str | None = None
     name: str | None = None
     tune: bool = True
-    space: Path | None = None
+    space: SpaceSource | None = field(default=None, hash=False)
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod

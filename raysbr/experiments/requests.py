@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -34,7 +33,7 @@ from raysbr.record.experiment import Experiment, check_name, ranked, read_manife
 from raysbr.record.folder import Folder
 from raysbr.record.schema import AUTO, MOST_MEMBERS, MOST_SEEDS, UNLIMITED, Given, Manifest, Trial
 from raysbr.search.proposals import Sampler
-from raysbr.spaces.files import with_sampler
+from raysbr.spaces.files import SpaceSource, with_sampler
 from raysbr.spaces.space import Space, SpaceFile
 
 DEFAULT_TRIALS, AUTO_MEMBERS = 20, 5
@@ -63,7 +62,7 @@ class Request:
     def sweep(
         self,
         model: str,
-        space: Path | None = None,
+        space: SpaceSource | None = None,
         preset: str | None = None,
         trials: int | None = None,
         hours: float | None = None,
@@ -118,7 +117,7 @@ class Request:
     def ablate(
         self,
         model: str,
-        space: Path | None = None,
+        space: SpaceSource | None = None,
         preset: str | None = None,
         studies: Sequence[str] = (),
         seeds: int = 5,
@@ -146,7 +145,7 @@ class Request:
     def compare(
         self,
         models: Sequence[str],
-        spaces: Mapping[str, Path] | None = None,
+        spaces: Mapping[str, SpaceSource | None] | None = None,
         trials: int = 10,
         seeds: int = 5,
         margin: float | None = None,

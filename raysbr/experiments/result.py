@@ -19,6 +19,11 @@ class Result:
     def __repr__(self) -> str:
         return f"<{self.result['kind']} {self.name}: {self.result['outcomes']}>"
 
+    def _repr_html_(self) -> str:
+        from raysbr.analysis.report import notebook_html
+
+        return notebook_html(self.experiment, self.result)
+
     @property
     def name(self) -> str:
         return self.experiment.manifest.name

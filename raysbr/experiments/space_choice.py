@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from raysbr.data.dataset import Dataset
@@ -10,7 +9,7 @@ from raysbr.errors import InputError
 from raysbr.experiments.data_keys import check_columns, idle_keys, searched_keys, studies_of
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import model_class
-from raysbr.spaces.files import load_space, stated_keys
+from raysbr.spaces.files import SpaceSource, load_space, stated_keys
 from raysbr.spaces.space import Space, SpaceFile
 
 
@@ -27,16 +26,16 @@ class SpaceChoice:
     def read(
         cls,
         model: str,
-        path: Path | None = None,
+        source: SpaceSource | None = None,
         preset: str | None = None,
         settings: Mapping[str, Any] | None = None,
         epochs: int | None = None,
         base: Mapping[str, Any] | None = None,
     ) -> Self:
-        file = load_space(model, path, preset, settings, epochs, base)
+        file = load_space(model, source, preset, settings, epochs, base)
         fixed = {*(settings or ()), *(["epochs"] if epochs else [])} & file.defaults.keys()
-        stated = {*fixed, *(base or ()), *(stated_keys(path, preset) if path else ())}
-        return cls(model, file, fixed, stated, path is not None, epochs)
+        stated = {*fixed, *(base or ()), *stated_keys(source or {}, preset)}
+        return cls(model, file, fixed, stated, source is not None, epochs)
 
     def config_on(self, dataset: Dataset) -> ModelConfig:
         return model_class(self.model).Config.parse(self.on(dataset).defaults, self.model)

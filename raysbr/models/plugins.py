@@ -3,6 +3,7 @@
 import atexit
 import hashlib
 import importlib
+import inspect
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from pydantic import BaseModel
 
 from raysbr.errors import InputError
 from raysbr.models.base import Model
+from raysbr.models.cells import source_of
 from raysbr.models.moved_modules import with_todays_imports
 from raysbr.redaction import describe
 
@@ -88,13 +90,17 @@ def from_file(reference: str) -> Plugin:
         source = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot read the model {path}: {describe(error)}") from None
+    return _from_source(source, attribute, path.resolve().with_suffix(".yaml"))
+
+
+def _from_source(source: str, attribute: str, space: Path | None) -> Plugin:
     module = f"raysbr_model_{_digest(source)}"
     return Plugin(
         name=f"{attribute.lower()}@{_digest(source)}",
         module=module,
         attribute=attribute,
         files={f"{module}.py": source},
-        space=path.resolve().with_suffix(".yaml"),
+        space=space,
     )
 
 
@@ -104,7 +110,25 @@ def entry_point_names() -> list[str]:
 
 def from_entry_point(name: str) -> Plugin:
     point = metadata.entry_points(group=ENTRY_POINTS)[name]
-    package, *inner = point.module.split(".")
+    return _from_package(name, point.module, point.attr)
+
+
+def from_class(kind: type[Model]) -> Plugin:
+    name, module = kind.__name__, sys.modules.get(kind.__module__)
+    if getattr(module, name, None) is not kind:
+        raise InputError(
+            f"workers could not find the class {kind.__qualname__}. Define it at the top level of "
+            "a cell or a file, and give the class that now has its name"
+        )
+    if kind.__module__ == "__main__":
+        return _from_source(source_of(name), name, None)
+    if "." in kind.__module__ or hasattr(module, "__path__"):
+        return _from_package(name.lower(), kind.__module__, name)
+    return from_file(f"{inspect.getfile(kind)}:{name}")
+
+
+def _from_package(name: str, module: str, attribute: str) -> Plugin:
+    package, *inner = module.split(".")
     # Not by importing it, since a stored version of the package may be the loaded one.
     spec = PathFinder.find_spec(package) or find_spec(package)
     if spec is None or spec.origin is None:
@@ -118,8 +142,8 @@ def from_entry_point(name: str) -> Plugin:
     files = {path.relative_to(root).as_posix(): path.read_text("utf-8-sig") for path in paths}
     return Plugin(
         name=f"{name}@{_digest(repr(files))}",
-        module=point.module,
-        attribute=point.attr,
+        module=module,
+        attribute=attribute,
         files=files,
         space=own.with_suffix(".yaml"),
     )

@@ -65,6 +65,8 @@ def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
     """
     if reference.lower() in MODELS:
         return reference.lower()
+    if reference in PLUGINS:
+        return reference
     if ".py:" in reference or reference in plugins.entry_point_names():
         read = plugins.from_file if ".py:" in reference else plugins.from_entry_point
         plugin = read(reference)
@@ -76,6 +78,12 @@ def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
         f"unknown model {reference!r}{suggestion(reference, known)}. "
         f"Give one of {', '.join(known)}, or path/to/file.py:Class"
     )
+
+
+def name_of(kind: type[Model]) -> str:
+    """For a class that a user gives in Python."""
+    known = (name for name, each in (MODELS | _plugin_classes).items() if each is kind)
+    return next(known, None) or register(plugins.from_class(kind))
 
 
 def register(plugin: plugins.Plugin) -> str:

@@ -152,8 +152,14 @@ class Coordinator:
         )
         return left - finals.seconds if has_begun else math.inf
 
+    def _in_turn(self) -> list[SearchPlan]:
+        """The baselines follow the first trial, so that the others can be judged against them."""
+        baselines = {plan.id for plan in self.experiment.manifest.baselines}
+        has_begun = any(tried for key, tried in self.tried.items() if key not in baselines)
+        return sorted(self.open_plans, key=lambda plan: (plan.id in baselines) != has_begun)
+
     def _new_trial(self) -> Trial | None:
-        for plan in list(self.open_plans):
+        for plan in self._in_turn():
             if trial := self._add(plan):
                 return trial
             if all(trial.status != "running" for trial in self.tried[plan.id]):

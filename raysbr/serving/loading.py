@@ -3,20 +3,22 @@
 from os import PathLike, fspath
 
 from raysbr.errors import InputError
+from raysbr.keywords import public
 from raysbr.record.experiment import Experiment, model_folder
-from raysbr.record.folder import Folder
+from raysbr.record.folder import Folder, results_folder
 from raysbr.serving.recommender import Recommender
 from raysbr.training.saved import DESCRIPTION, WEIGHTS, WHOLE_LOG
 
 
+@public
 def load_recommender(
     name: str | PathLike[str],
-    out: str | PathLike[str] = "runs",
+    out: str | PathLike[str] | None = None,
     trust_code: bool = False,
     tested: bool = False,
 ) -> Recommender:
     """A sweep's delivered model or, if `tested`, the one that was scored on the test set."""
-    name, results = fspath(name), Folder.at(fspath(out))
+    name, results = fspath(name), Folder.at(results_folder(out))
     for folder in (Folder.at(name), results / name):
         if folder.has(DESCRIPTION) or folder.has(WEIGHTS):
             recommender = Recommender(folder, trust_code)

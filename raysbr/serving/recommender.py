@@ -13,6 +13,7 @@ from raysbr.data.batches import Batcher
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN
 from raysbr.errors import InputError
+from raysbr.keywords import public
 from raysbr.models.base import Model
 from raysbr.models.ensemble import members_of
 from raysbr.record.folder import Folder
@@ -57,6 +58,9 @@ class Recommender:
         self.index_of = [{item: i for i, item in enumerate(c.ids)} for c in self.model.catalogues]
         self._listers: dict[int, Lister] = {}
 
+    def __repr__(self) -> str:
+        return f"<Recommender {self.saved.model}, {self.saved.describe()}>"
+
     def __getstate__(self) -> dict[str, Any]:
         """So that it can be sent to another process after it has answered."""
         return vars(self) | {"_listers": {}}
@@ -71,6 +75,7 @@ class Recommender:
         """By name, the models of an ensemble, or else the model itself."""
         return members_of(self.saved.model, self.model)
 
+    @public
     def add_items(
         self, *tables: str | PathLike[str] | pd.DataFrame, encoding: str | None = None
     ) -> int:
@@ -100,6 +105,7 @@ class Recommender:
             for item in items
         ]
 
+    @public
     def recommend(
         self,
         items: Iterable[Id],

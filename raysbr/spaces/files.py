@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from raysbr.errors import InputError
@@ -11,6 +12,8 @@ from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import PLUGINS, model_class
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Dimension, Space, SpaceFile
+
+SpaceSource = Path | Mapping[str, Any]  # a YAML file, or what one would hold
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
@@ -28,7 +31,7 @@ def own_space(model: str) -> Path | None:
 
 def load_space(
     model: str,
-    path: Path | None = None,
+    source: SpaceSource | None = None,
     preset: str | None = None,
     fixed: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -36,9 +39,8 @@ def load_space(
 ) -> SpaceFile:
     """A checked space whose `defaults` are a whole config. Keys in `fixed` are not searched."""
     kind = model_class(model).Config
-    path = path or own_space(model)
-    file = SpaceFile.parse(read_yaml(path) if path else {}, str(path))
-    _check_overrides(kind, file, str(path))
+    file, where = _read((own_space(model) or {}) if source is None else source)
+    _check_overrides(kind, file, where)
     if preset is not None and preset not in file.presets:
         known = ", ".join(file.presets) or "none"
         hint = suggestion(preset, file.presets)
@@ -48,10 +50,10 @@ def load_space(
         fixed["epochs"] = epochs
     chosen = {**file.defaults, **file.presets.get(preset or "", {}), **(base or {}), **fixed}
     defaults = kind.parse(chosen, f"settings of {model}").pinned().model_dump()
-    search = _typed_search(kind, file, str(path))
+    search = _typed_search(kind, file, where)
     space = Space(search=search).fixing(fixed)
     starts = [
-        kind.parse(file.defaults | start, str(path)).model_dump(include=set(start))
+        kind.parse(file.defaults | start, where).model_dump(include=set(start))
         for start in file.starts
     ]
     file = file.model_copy(update={"defaults": defaults, "search": space.search, "starts": starts})
@@ -66,9 +68,24 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
     return file.model_copy(update={"sampler": sampler})
 
 
-def stated_keys(path: Path, preset: str | None) -> set[str]:
-    """The keys to which a file, with this preset, gives a value."""
-    file = SpaceFile.parse(read_yaml(path), str(path))
+def _read(source: SpaceSource) -> tuple[SpaceFile, str]:
+    """With the words that open its errors."""
+    if isinstance(source, Path):
+        return SpaceFile.parse(read_yaml(source), str(source)), str(source)
+    return SpaceFile.parse(_as_in_yaml(source), "the space"), "the space"
+
+
+def _as_in_yaml(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_in_yaml(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_in_yaml, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def stated_keys(source: SpaceSource, preset: str | None) -> set[str]:
+    """The keys to which a space, with this preset, gives a value."""
+    file, _ = _read(source)
     return {*file.defaults, *file.presets.get(preset or "", {})}
 
 

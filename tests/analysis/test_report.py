@@ -1,15 +1,12 @@
 import csv
 import io
 import json
-import os
 import re
-import shutil
 from functools import partial
 from html.parser import HTMLParser
 
 import pytest
 
-from devtools.processes import run
 from raysbr.analysis.report import report_files
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
@@ -17,6 +14,7 @@ from raysbr.data.shop import Shop
 from raysbr.experiments.plans import AblationPlanner, Entry, comparison_plan, sweep_plan
 from raysbr.spaces.files import load_space
 from tests.analysis.by_hand import interval_by_hand
+from tests.helpers import compile_latex
 from tests.local_runs import run_locally
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b%", r"[x] $\frac{ & #^~ | α"]
@@ -109,20 +107,9 @@ def test_every_file_says_that_the_data_is_simulated(ablation):
 
 
 def test_the_latex_compiles(ablation, tmp_path):
-    if not shutil.which("pdflatex") and not os.environ.get("CI"):
-        pytest.skip("needs pdflatex")
     tables = b"".join(content for name, content in ablation[2].items() if name.endswith(".tex"))
     assert rb"a\_b\%" in tables
-    opening = rb"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "paper.tex").write_bytes(opening + tables + rb"\end{document}")
-    run(
-        "pdflatex",
-        "-halt-on-error",
-        "-interaction=nonstopmode",
-        "paper.tex",
-        cwd=tmp_path,
-        errors="replace",
-    )
+    compile_latex(tmp_path, tables.decode())
     assert (tmp_path / "paper.pdf").stat().st_size > 10_000
 
 

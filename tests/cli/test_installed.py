@@ -1,11 +1,13 @@
-"""The built wheel, outside the checkout, does what the README says."""
+"""The built wheel, outside the checkout, does what the README and the guide for shops say."""
 
+import json
 import os
 import re
 import shlex
 import sys
 import sysconfig
 import zipfile
+from contextlib import ExitStack
 
 import pytest
 
@@ -19,18 +21,12 @@ from devtools.processes import (
     run,
     wait_for,
 )
-from raysbr.data.shop import Shop
-from raysbr.data.simulator import simulate
 from raysbr.models.registry import MODELS
+from tests.docs.pages import blocks, script
 
 pytestmark = pytest.mark.slow
 
-README = (ROOT / "README.md").read_text()
-SHRINK = {
-    "sweep": ["--trials", "3", "--epochs", "2", *SMALL],
-    "ablate": ["--seeds", "2", "--epochs", "1"],
-    "compare": ["--trials", "1", "--seeds", "2", "--epochs", "1", "--set", "dim=8"],
-}
+SHRINK = ["--trials", "3", "--epochs", "2", *SMALL]
 
 
 @pytest.fixture(scope="module")
@@ -62,15 +58,10 @@ def installed(tmp_path_factory):
 
 @pytest.fixture
 def user(installed, tmp_path):
-    simulate(Shop(sessions=100, items=30)).to_csv(tmp_path / "clicks.csv", index=False)
     return {
         "cwd": tmp_path,
         "env": os.environ | {"PATH": f"{installed}/venv/bin:{os.environ['PATH']}"},
     }
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
 
 
 def test_the_wheel_holds_the_spaces_the_template_and_py_typed(installed):
@@ -80,29 +71,38 @@ def test_the_wheel_holds_the_spaces_the_template_and_py_typed(installed):
 
 
 def test_the_first_sweep(user):
-    assert blocks("sh")[0].strip().endswith("python -m raysbr.sweep dcmi")
-    done = run("python", "-m", "raysbr.sweep", "dcmi", *SHRINK["sweep"], **user)
+    assert (
+        script("README.md", "raysbr.sweep dcmi").strip().endswith("\npython -m raysbr.sweep dcmi")
+    )
+    done = run("python", "-m", "raysbr.sweep", "dcmi", *SHRINK, **user)
     assert "simulated" in done.stdout
     assert [line for line in done.stderr.splitlines()[2:] if not line.startswith("[")] == []
     next_command = shlex.split(re.search(r"Next: +(.*)", done.stdout)[1])
     assert_whole(user["cwd"] / "runs", next_command[-1], 3)
+    assert "Score" in run(*shlex.split(re.search(r"Then: +(.*)", done.stdout)[1]), **user).stdout
     port = free_port()
     with background(*next_command, "--port", port, **user):
         page = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name"
         wait_for(lambda: answers(f"{page}?experiment_name={next_command[-1]}"))
 
 
-def test_the_commands_for_your_own_data(user):
-    [block] = [each for each in blocks("sh") if "clicks.csv" in each]
-    commands = [shlex.split(line, comments=True) for line in block.splitlines()]
-    for words in commands:
-        smaller = [w for w in SHRINK.get(words[1], []) if w not in SMALL or words[1] == "compare"]
-        assert run(*words, *smaller, **user).stdout
-    assert len(list(user["cwd"].glob("runs/*/report/report.html"))) == 4
-
-
-def test_the_python_example(user):
-    [example] = blocks("python")
-    smaller = example.replace("trials=20", "trials=2, epochs=1")
-    assert smaller != example
-    assert "mrr_at_20" in run("python", "-c", smaller, **user).stdout
+def test_the_guide_for_shops(user):
+    port = free_port()
+    smaller = {
+        "--trials 12 ": "--trials 4 --epochs 1 --set dim=8 ",
+        "5001": str(port),
+        "1500": "300",
+    }
+    printed = []
+    with ExitStack() as servers:
+        for block in blocks("docs/guides/shop.md", "sh", "python", smaller=smaller):
+            command = ["python", "-c"] if block.language == "python" else ["bash", "-ec"]
+            if "models serve" in block.code:
+                servers.enter_context(background(*command, block.code, **user))
+                wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"))
+            else:
+                printed.append(run(*command, block.code, **user).stdout)
+    *_, listed, served, refitted, compared = printed
+    [answer] = json.loads(served)["predictions"]
+    assert answer["items"] == re.findall(r"^ *(\d+) +\S+ *$", listed, re.MULTILINE)
+    assert "models:/shop/2" in refitted and "Against shop" in compared

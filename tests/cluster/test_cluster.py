@@ -5,11 +5,14 @@ With RAYSBR_TEST_WHEELS set to a folder of wheels, the nodes install every depen
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
+import raysbr
 from devtools.processes import (
     ROOT,
     SMALL,
@@ -21,10 +24,17 @@ from devtools.processes import (
     wait_for,
 )
 from tests.cluster.hosts import ADDRESSES, HOME, SHARED, hosts_on_a_bridge
+from tests.docs.pages import script
 
 pytestmark = pytest.mark.slow
 
 CHECKOUT = ["raysbr", "search_spaces", "cluster", "pyproject.toml", "constraints.txt", "README.md"]
+GUIDE = "docs/guides/cluster.md"
+SMALLER = {
+    "--hours 8": "--trials 2 --epochs 2 --set dim=8 --workers 2",
+    "-i KEY": f"-i {HOME}/key -o StrictHostKeyChecking=no",
+    "USER@HEAD": f"root@{ADDRESSES['head']}",
+}
 NODES = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"
 
 
@@ -33,8 +43,24 @@ class Cluster:
         self.shared = folder / "shared"
         self.laptop, self.head, self.worker = hosts
 
-    def ray(self, words):
-        return self.laptop.run(f"cd checkout; RAY_USAGE_STATS_ENABLED=0 ray {words}", timeout=900)
+    def on_laptop(self, commands):
+        settings = "cd checkout; export RAY_USAGE_STATS_ENABLED=0"
+        return self.laptop.run(f"{settings}; {commands}", timeout=900).stdout
+
+    def follow(self, step):
+        """Runs the guide's block that has these words."""
+        return self.on_laptop(script(GUIDE, step, SMALLER))
+
+    @contextmanager
+    def tunnel(self):
+        ssh = self.laptop.shell(script(GUIDE, "ssh -N", SMALLER))
+        with background(*ssh, stdin=subprocess.DEVNULL):
+            wait_for(lambda: ":8265" in self.laptop.run("ss -ltn").stdout)
+            yield
+
+    def wait_for_the_end(self, name):
+        driver = self.shared / name / "driver.json"
+        wait_for(lambda: driver.exists() and not json.loads(driver.read_text())["active"], 300)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +89,7 @@ def cluster(tmp_path_factory):
             assert config.count(field) == 1
             config = config.replace(field, value)
         (checkout / "cluster.yaml").write_text(config)
-        cluster.ray("up --yes --no-config-cache cluster.yaml")
+        cluster.follow("ray up")
         wait_for(lambda: cluster.worker.run("pgrep raylet || sleep 1").stdout, 900)
         wait_for(lambda: cluster.head.run(f'python -c "{NODES}"').stdout.split()[-1] == "2")
         yield cluster
@@ -86,11 +112,23 @@ def test_storage_that_a_node_lacks_is_found_before_the_first_trial(cluster):
     assert "Give a shared --out" in failed["detail"]
 
 
-def test_ddp_spans_both_hosts(cluster):
-    command = f"python -m raysbr.sweep dcmi --workers 2 --trials 2 --epochs 2 {' '.join(SMALL)}"
-    result = json.loads(cluster.head.run(f"{command} --json").stdout)
-    for trial in assert_whole(cluster.shared, result["name"], 2).trials.values():
+def test_the_guide_with_ddp_across_both_hosts(cluster):
+    doctor = cluster.follow("raysbr doctor")
+    assert f"ok      node worker ({ADDRESSES['worker']})" in doctor
+    clicks = raysbr.simulate_shop({"sessions": 100, "items": 30, "domains": 2})
+    clicks.to_csv(cluster.laptop.home / "checkout/clicks.csv", index=False)
+    cluster.follow("ray rsync-up")
+    with cluster.tunnel():
+        cluster.follow("ray job submit")
+        fetch = "import requests; print(requests.get('http://127.0.0.1:5000/health').text)"
+        assert cluster.laptop.run(f'python -c "{fetch}"').stdout == "OK\n"
+    cluster.wait_for_the_end("night")
+    for trial in assert_whole(cluster.shared, "night", 2).trials.values():
         assert sorted(trial.hosts) == ["head", "worker"]
+    status = cluster.follow("raysbr status")
+    assert re.search(r"night +finished +2/2", status)
+    assert "fitted on all of the log" in cluster.follow("ray rsync-down")
+    print(doctor, status)
 
 
 def test_a_job_uses_both_hosts_outlives_one_and_takes_on_a_new_one(cluster):
@@ -101,12 +139,8 @@ def test_a_job_uses_both_hosts_outlives_one_and_takes_on_a_new_one(cluster):
         f"python -m raysbr.sweep {HOME}/faulty.py:Faulty --name job --trials 4 {' '.join(SMALL)}"
     )
     sweep += f" --set gate={SHARED}/gate"
-    ssh = "ssh -N -i key -o StrictHostKeyChecking=no -L 8265:127.0.0.1:8265 -L 5000:127.0.0.1:5000"
-    with background(*cluster.laptop.shell(f"{ssh} {ADDRESSES['head']}"), stdin=subprocess.DEVNULL):
-        wait_for(lambda: ":5000" in cluster.laptop.run("ss -ltn").stdout)
-        cluster.ray(f"job submit --address http://127.0.0.1:8265 --no-wait -- {sweep}")
-        fetch = "import requests; print(requests.get('http://127.0.0.1:5000/health').text)"
-        assert cluster.laptop.run(f'python -c "{fetch}"').stdout == "OK\n"
+    with cluster.tunnel():
+        cluster.on_laptop(f"ray job submit --address http://127.0.0.1:8265 --no-wait -- {sweep}")
 
     def hosts_at_work():
         return {host for trial in trials_in(cluster.shared, "job") for host in trial.hosts}
@@ -122,12 +156,9 @@ def test_a_job_uses_both_hosts_outlives_one_and_takes_on_a_new_one(cluster):
     cluster.laptop.run(f"{settings} ray start --address {ADDRESSES['head']}:6379 >/dev/null 2>&1")
     wait_for(lambda: hosts_at_work() == {"head", "laptop"})
     (cluster.shared / "gate").unlink()
-    driver = cluster.shared / "job" / "driver.json"
-    wait_for(lambda: not json.loads(driver.read_text())["active"], 300)
+    cluster.wait_for_the_end("job")
     experiment = assert_whole(cluster.shared, "job", 4)
     assert not any(trial.error for trial in experiment.trials.values())
-    [status] = json.loads(cluster.head.run("raysbr status job --json").stdout)["sweeps"]
-    assert (status["state"], status["ended"]) == ("finished", 4)
 
 
 def test_mlflow_and_the_dashboard_listen_on_loopback(cluster):
@@ -137,7 +168,7 @@ def test_mlflow_and_the_dashboard_listen_on_loopback(cluster):
 
 
 def test_the_store_outlives_the_cluster(cluster):
-    cluster.ray("down --yes cluster.yaml")
+    cluster.follow("ray down")
     wait_for(lambda: not cluster.head.run("pgrep gcs_server || true").stdout)
     cluster.head.power_off()
     cluster.laptop.power_off()

@@ -1,8 +1,6 @@
 """Suites: several data sets in one run, and their tables."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,7 @@ from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
 from raysbr.training.worker import Worker
+from tests.helpers import compile_latex
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 SUITE = """
@@ -77,19 +76,9 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     best = max(second["rows"][:3], key=lambda row: row["mean"])
     assert f"| **{100 * best['mean']:.2f}**" in lines[2 + models.index(best["model"])]
     assert "Bonferroni" in lines[-1] and "other: Simulated data." in lines[-1]
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed")
     inputs = "".join(rf"\input{{{file.name}}}" for file in sorted(report.glob("*.tex")))
     assert "recall_at_5.tex" in inputs
-    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
-    (report / "p.ltx").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
-    latex = subprocess.run(
-        ["pdflatex", "-interaction=nonstopmode", "p.ltx"],
-        cwd=report,
-        capture_output=True,
-        text=True,
-    )
-    assert (latex.returncode, "Overfull" in latex.stdout) == (0, False), latex.stdout
+    assert "Overfull" not in compile_latex(report, inputs)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,104 @@
+"""Where a run stands, in words, for a terminal or a notebook to show."""
+
+from raysbr.analysis.sweep_result import BASELINE_NAMES
+from raysbr.experiments.driver import Observer
+from raysbr.experiments.plans import Plan
+from raysbr.metrics import metric_label
+from raysbr.models.registry import short_name
+from raysbr.record.experiment import Experiment
+from raysbr.record.schema import AUTO, UNLIMITED, Trial
+from raysbr.search.coordinator import Coordinator
+from raysbr.search.forecast import seconds_left
+
+MOST_SHOWN = 12
+
+
+class Standing(Observer):
+    """A subclass writes the three `show` methods."""
+
+    def __init__(self) -> None:
+        self.coordinators: list[Coordinator] = []
+        self.running: dict[tuple[str, str], str] = {}
+        self.counted: set[tuple[str, str]] = set()  # by experiment, the searches of the budget
+        self.best: dict[str, float] = {}  # of a sweep and of its baselines, by search
+        self.ended = self.budget = 0
+
+    def show_start(self, heading: str, notes: list[str]) -> None: ...
+
+    def show_ended(self, line: str, status: str) -> None: ...
+
+    def show_running(self, lines: list[str]) -> None: ...
+
+    def started(self, coordinator: Coordinator, plan: Plan) -> None:
+        experiment = coordinator.experiment
+        name = experiment.manifest.name
+        self.coordinators.append(coordinator)
+        self.counted |= {(name, search.id) for search in plan.searches}
+        trials = [trial for search in plan.searches for trial in coordinator.tried[search.id]]
+        self.ended += sum(trial.status != "running" for trial in trials)
+        self.budget += sum(search.trials for search in plan.searches)
+        for trial in experiment.trials.values():
+            self._note_score(experiment, trial)
+        verb = "Continuing" if experiment.trials else "Starting"
+        self.show_start(f"{verb} the {plan.kind} {name}", experiment.manifest.notes)
+
+    def changed(self, experiment: Experiment, trial: Trial) -> None:
+        name = experiment.manifest.name
+        is_counted = (name, trial.search) in self.counted
+        self._note_score(experiment, trial)
+        self.running[name, trial.id] = _describe(experiment, trial)
+        if trial.status != "running":
+            self.ended += is_counted and not (trial.refits or trial.pool)
+            line = self.running.pop((name, trial.id))
+            if is_counted or not trial.refits or trial.error:
+                self.show_ended(f"[{self.count}] {line}", trial.status)
+        self.show_running(list(self.running.values())[:MOST_SHOWN])
+
+    @property
+    def count(self) -> str:
+        return f"{self.ended}/{self.budget}" if self.budget < UNLIMITED else str(self.ended)
+
+    def outlook(self) -> str:
+        """The best validation score so far against the best baseline's, and the time left."""
+        manifest, parts = self.coordinators[0].experiment.manifest, []
+        if (best := self.best.get(manifest.searches[0].id)) is not None:
+            rivals = [(self.best[b.id], b.model) for b in manifest.baselines if b.id in self.best]
+            parts.append(f"best {100 * best:.2f}")
+            if rivals:
+                score, model = max(rivals)
+                parts[0] += f" against {BASELINE_NAMES[model]}'s {100 * score:.2f}"
+        if known := [s for s in map(seconds_left, self.coordinators) if s is not None]:
+            parts.append(f"about {duration(sum(known))} left")
+        return ", ".join(parts)
+
+    def _note_score(self, experiment: Experiment, trial: Trial) -> None:
+        curve = trial.curve(experiment.manifest.objective)
+        can_win = curve and not (trial.refits or trial.barred or trial.error)
+        if can_win and experiment.manifest.kind == "sweep":
+            self.best[trial.search] = max(self.best.get(trial.search, 0), *curve)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def _describe(experiment: Experiment, trial: Trial) -> str:
+    manifest, name = experiment.manifest, trial.refits or trial.id
+    if manifest.kind == "ablation":
+        label = next(search.label for search in manifest.searches if search.id == trial.search)
+        name = f"{label}, seed {trial.seed}:"
+    elif trial.search == AUTO and not trial.refits and not trial.pool:
+        name += f" {trial.model}"
+    if manifest.suite:
+        name = f"{manifest.data.name}: {name}"
+    stage = "refit " if trial.fold.scored else "fit on all of the log "
+    if trial.refits and trial.kept_by:
+        stage = f"fit of its member {short_name(trial.model)} "
+    text = f"{name} {stage * bool(trial.refits)}{trial.status}, epoch {len(trial.epochs)}"
+    if trial.error:
+        return f"{text}: {trial.error}"
+    if curve := trial.curve(manifest.objective):
+        text += f", validation {metric_label(manifest.objective)} {100 * max(curve):.2f}"
+    return f"{text}; it cannot win, since {trial.barred}" if trial.barred else text

@@ -1,0 +1,54 @@
+"""About how long an experiment still needs."""
+
+import statistics
+from collections import Counter
+
+from raysbr.record.schema import UNLIMITED, SearchPlan, Trial
+from raysbr.search.allocation import GROWTH
+from raysbr.search.coordinator import Coordinator
+
+NEWEST = 50  # trials of a search whose times count
+
+
+def seconds_left(coordinator: Coordinator) -> float | None:
+    """None until a trial has ended, unless the budget is in hours."""
+    experiment = coordinator.experiment
+    own = {search.id for search in experiment.manifest.searches}
+    plans = [plan for plan in coordinator.open_plans if plan.id in own]
+    ended = {
+        key: [t for t in tried if t.status != "running" and t.epochs][-NEWEST:]
+        for key, tried in coordinator.tried.items()
+        if key in own
+    }
+    if not (timed := [trial for trials in ended.values() for trial in trials]):
+        hours = [plan.hours for plan in plans if plan.hours and plan.trials >= UNLIMITED]
+        return max(3600 * hours[0] - coordinator.elapsed(), 0) if hours else None
+    fitted = Counter(
+        trial.search
+        for trial in experiment.trials.values()
+        if trial.refits and not trial.kept_by and trial.status != "running"
+    )
+    return sum(
+        _of_search(coordinator, plan, ended[plan.id] or timed, fitted[plan.id]) for plan in plans
+    )
+
+
+def _of_search(
+    coordinator: Coordinator, plan: SearchPlan, timed: list[Trial], fitted: int
+) -> float:
+    tried = coordinator.tried[plan.id]
+    trials = len(tried) if plan.closed or plan.is_spent else max(plan.trials, len(tried))
+    trials -= sum(trial.status != "running" for trial in tried)
+    searching = trials * statistics.mean(map(_seconds, timed)) / coordinator.slots
+    fits = len(plan.test_seeds) * plan.windows + bool(plan.delivered_fold)
+    fits = plan.most_members * (fits if trials else max(fits - fitted, 0))
+    whole = [trial for trial in timed if trial.status == "completed"] or timed
+    fitting = fits * GROWTH * statistics.median(map(_seconds, whole)) / coordinator.slots
+    if plan.hours is None:
+        return searching + fitting
+    left = max(3600 * plan.hours - coordinator.elapsed(), 0)
+    return min(searching + fitting, left) if plan.contenders else min(searching, left) + fitting
+
+
+def _seconds(trial: Trial) -> float:
+    return sum(epoch.seconds + epoch.other_seconds for epoch in trial.epochs)
