@@ -76,4 +76,5 @@ def _ensemble_note(experiment: Experiment, search: SearchPlan) -> str:
     if last.barred:
         return f"The ensemble was not kept, since {last.barred}. {scores}"
     new = ", which also lists a session's own new items" * bool(last.params["new_repeats"])
-    return f"The winner is an ensemble of {len(last.choice.trials)} trial(s){new}. {scores}"
+    count = len(last.choice.trials)
+    return f"The winner is an ensemble of {count} trial{'s' * (count > 1)}{new}. {scores}"

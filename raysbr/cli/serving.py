@@ -264,8 +264,9 @@ def refit(
     from raysbr.serving.loading import load_recommender
     from raysbr.training.devices import Placement, pick_device, tune_process
 
-    def show(epoch: int, stats: "EpochStats") -> None:
-        console(stderr=True).print(f"epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s")
+    def show(model: str, epoch: int, stats: "EpochStats") -> None:
+        line = f"{model}, epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s"
+        console(stderr=True).print(line)
 
     run, placement = (
         RunOptions(name=name, out=out, tracking_uri=tracking_uri),

@@ -123,6 +123,13 @@ class _Stopper(tune.Stopper):
         return self.state.ending
 
 
+class _NoReports(tune.ProgressReporter):
+    """In a notebook, Tune's own reporter clears the cell's output, even when told to be silent."""
+
+    def should_report(self, trials: Any, done: bool = False) -> bool:
+        return False
+
+
 def run_trials(
     coordinator: Coordinator | Coordinators,
     data: Data,
@@ -156,6 +163,7 @@ def run_trials(
                 storage_path=scratch,
                 stop=_Stopper(state),
                 verbose=0,
+                progress_reporter=_NoReports(),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )

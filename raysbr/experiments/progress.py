@@ -86,9 +86,11 @@ def duration(seconds: float) -> str:
 
 def _describe(experiment: Experiment, trial: Trial) -> str:
     manifest, name = experiment.manifest, trial.refits or trial.id
-    if manifest.kind == "ablation":
+    if manifest.kind != "sweep":
         label = next(search.label for search in manifest.searches if search.id == trial.search)
-        name = f"{label}, seed {trial.seed}:"
+        is_tuning = manifest.kind == "comparison" and not trial.refits
+        which = f"trial {int(name.rpartition('-')[2])}" if is_tuning else f"seed {trial.seed}"
+        name = f"{label}, {which}:"
     elif trial.search == AUTO and not trial.refits and not trial.pool:
         name += f" {trial.model}"
     if manifest.suite:

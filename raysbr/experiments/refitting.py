@@ -52,7 +52,7 @@ def refit(
     fresh_reading: bool = False,
     register: str | None = None,
     placement: Placement | None = None,
-    on_epoch: Callable[[int, EpochStats], None] = lambda *_: None,
+    on_epoch: Callable[[str, int, EpochStats], None] = lambda *_: None,
     item_frames: Sequence[pd.DataFrame] = (),
 ) -> RefitResult:
     """The same command again trains nothing, so a job can repeat it after any failure."""
@@ -91,7 +91,7 @@ def refit(
             fitted = make_fold(log, fold.with_threshold(own.min_item_count))
             trainer = Trainer(member.model, own, fitted, saved.seed, placement)
             for epoch in range(1, (member.epochs or trainer.epochs) + 1):
-                on_epoch(epoch, trainer.train_epoch())
+                on_epoch(short_name(member.model), epoch, trainer.train_epoch())
             who = "The model" if member is alone else f"The member {short_name(member.model)}"
             notes += training_notes(who, [], trainer.health())
             models.append(trainer.model)

@@ -12,6 +12,8 @@ from raysbr.models.registry import model_class
 from raysbr.spaces.files import SpaceSource, load_space, stated_keys
 from raysbr.spaces.space import Space, SpaceFile
 
+DEMONSTRATION_EPOCHS = 4  # on the simulated shop, where a first try should be quick
+
 
 @dataclass(frozen=True)
 class SpaceChoice:
@@ -54,6 +56,8 @@ class SpaceChoice:
         defaults = model_class(self.model).Config.parse(file.defaults, self.model)
         if isinstance(defaults, NeuralConfig):
             check_columns(file.defaults, dataset)
+            if dataset.simulated and not defaults.epochs:
+                defaults = defaults.model_copy(update={"epochs": DEMONSTRATION_EPOCHS})
             added = {k: each for k, each in searched_keys(dataset).items() if k not in self.fixed}
             search = added | file.search if file.search and not self.from_own_file else file.search
             ablations = file.ablations | {

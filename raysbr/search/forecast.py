@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 
+from raysbr.models.ensemble import ENSEMBLE
 from raysbr.record.schema import UNLIMITED, SearchPlan, Trial
 from raysbr.search.allocation import GROWTH
 from raysbr.search.coordinator import Coordinator
@@ -26,7 +27,7 @@ def seconds_left(coordinator: Coordinator) -> float | None:
     fitted = Counter(
         trial.search
         for trial in experiment.trials.values()
-        if trial.refits and not trial.kept_by and trial.status != "running"
+        if trial.refits and trial.model != ENSEMBLE and trial.status != "running"
     )
     return sum(
         _of_search(coordinator, plan, ended[plan.id] or timed, fitted[plan.id]) for plan in plans
@@ -41,7 +42,12 @@ def _of_search(
     trials -= sum(trial.status != "running" for trial in tried)
     searching = trials * statistics.mean(map(_seconds, timed)) / coordinator.slots
     fits = len(plan.test_seeds) * plan.windows + bool(plan.delivered_fold)
-    fits = plan.most_members * (fits if trials else max(fits - fitted, 0))
+    if trials:
+        fits *= plan.most_members
+    else:
+        winner = coordinator.experiment.winner(plan.id)
+        members = len(winner.choice.trials) if winner and winner.choice else 1
+        fits = max(fits * members - fitted, 0)
     whole = [trial for trial in timed if trial.status == "completed"] or timed
     fitting = fits * GROWTH * statistics.median(map(_seconds, whole)) / coordinator.slots
     if plan.hours is None:
@@ -51,4 +57,7 @@ def _of_search(
 
 
 def _seconds(trial: Trial) -> float:
-    return sum(epoch.seconds + epoch.other_seconds for epoch in trial.epochs)
+    """By its median epoch, since a process's first one also loads or compiles code."""
+    return len(trial.epochs) * statistics.median_low(
+        e.seconds + e.other_seconds for e in trial.epochs
+    )

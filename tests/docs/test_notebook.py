@@ -33,7 +33,7 @@ def test_the_tour_runs_and_continues_after_an_interrupt(tmp_path, monkeypatch):
     client = Interrupting(tour, timeout=300, resources={"metadata": {"path": tmp_path}})
     with client.setup_kernel():
         for index, cell in enumerate(tour.cells):
-            cell.source = cell.source.replace("trials=8, epochs=8", "trials=4, epochs=6")
+            cell.source = cell.source.replace("trials=8", "trials=4").replace(": 800}", ": 200}")
             if "run_sweep" in cell.source:
                 sweep = cell
                 with pytest.raises(CellExecutionError, match="tour is stopped"):

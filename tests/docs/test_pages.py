@@ -80,7 +80,12 @@ def test_the_readme_on_your_own_data(cli, without_ray):
 
 @pytest.mark.slow
 def test_the_guide_for_researchers(cli, without_ray):
-    smaller = {"--trials 6": "--trials 2", "epochs: 8": "epochs: 2", "seeds: 3": "seeds: 2"}
+    smaller = {"--trials 6": "--trials 2 --shop sessions=100", "epochs: 8": "epochs: 2"}
+    smaller |= {
+        "seeds: 3": "seeds: 2",
+        "sessions: 600": "sessions: 100",
+        "--epochs 3": "--epochs 1",
+    }
     printed = ""
     for block in blocks(
         "docs/guides/research.md", "sh", "python", "yaml", "latex", smaller=smaller
@@ -91,7 +96,7 @@ def test_the_guide_for_researchers(cli, without_ray):
             printed += succeed(cli, block.code)
         else:
             compile_latex(Path.cwd(), block.code)
-    assert re.search(r"no positions +3 ", printed)
+    assert re.search(r"no positions +5 ", printed)
     assert re.search(r"Model +Ordered +Unordered +Mean rank", printed)
     assert Path("paper.pdf").exists()
 
