@@ -128,7 +128,6 @@ def test_the_guide_with_ddp_across_both_hosts(cluster):
     status = cluster.follow("raysbr status")
     assert re.search(r"night +finished +2/2", status)
     assert "fitted on all of the log" in cluster.follow("ray rsync-down")
-    print(doctor, status)
 
 
 def test_a_job_uses_both_hosts_outlives_one_and_takes_on_a_new_one(cluster):

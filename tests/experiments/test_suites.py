@@ -6,9 +6,13 @@ from pathlib import Path
 import pytest
 
 import raysbr
+from devtools.processes import ROOT
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
+from raysbr.experiments.plans import chosen_studies
+from raysbr.experiments.suite_file import SuiteFile
+from raysbr.spaces.files import load_space
 from raysbr.training.worker import Worker
 from tests.helpers import compile_latex
 
@@ -99,3 +103,14 @@ def test_a_faulty_file_is_refused_before_any_training(text, message, write, tmp_
     with pytest.raises(InputError, match=message):
         raysbr.run_suite(write(text), out=tmp_path / "runs")
     assert not list(tmp_path.glob("runs/paper*"))
+
+
+@pytest.mark.parametrize("name", ["srgtm-week", "srgtm-sparse", "dcmi"])
+def test_a_suite_of_the_findings_names_files_and_studies_that_exist(name, real_data):
+    suite = SuiteFile.read(ROOT / f"benchmarks/suites/{name}.yaml")
+    [options] = [suite.options(data, real_data) for data in suite.data]
+    assert all(Path(file).exists() for file in (*options.data, *options.test_data))
+    spaces = {each.model: load_space(each.model) for each in suite.models}
+    for study in suite.studies:
+        chosen = chosen_studies(study.model, spaces[study.model], study.studies)
+        assert chosen.keys() == set(study.studies)

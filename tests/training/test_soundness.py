@@ -25,7 +25,8 @@ def test_the_default_length_follows_the_data(cases, epochs, patience):
 
 
 def test_train_stops_when_validation_stops_improving(cli):
-    words = ["--shop", "sessions=50", "--set", "learning_rate=1e-12", "--threads", 1, "--json"]
+    raysbr.simulate_shop({"sessions": 50}).to_csv("clicks.csv", index=False)
+    words = ["--data", "clicks.csv", "--set", "learning_rate=1e-12", "--threads", 1, "--json"]
     _, stdout, stderr = cli("train", "stamp", "--set", "dim=4", *words)
     assert (json.loads(stdout)["params"]["epochs"], json.loads(stdout)["epoch"]) == (40, 1)
     assert ("epoch 14:" in stderr, "epoch 15:" in stderr) == (True, False)
