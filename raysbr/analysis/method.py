@@ -34,9 +34,9 @@ def describe_method(comparisons: Sequence[Experiment]) -> str:
     else:
         sentences.append(f"No model was tuned. Validation {objective} chose the number of epochs.")
     seeds = max(len(search.test_seeds) for search in searches)
+    times = f"with {seeds} seeds or, for a model without randomness, once" if seeds > 1 else "once"
     sentences.append(
-        f"The chosen settings were then trained on all that precedes a test period, with {seeds} "
-        "seed(s) or, for a model without randomness, once."
+        f"The chosen settings were then trained on all that precedes a test period, {times}."
     )
     over = (
         "seeds, test sessions and windows"

@@ -12,6 +12,7 @@ from raysbr.search.allocation import GROWTH, fit_seconds, scoring_seconds
 CANDIDATES = 10
 CLOSING_SECONDS = 20  # for the report and MLflow
 ENSEMBLE_SHARE = 1 / 3  # of the hours, at the most
+PARTNER_ROOM = 1.5  # times a dear winner's own final fits, where that is more
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ class Finals:
             return 0
         members = map(self._member_seconds, self.candidates[: self.plan.most_members])
         together = self._choosing_seconds + sum(members)
-        most = ENSEMBLE_SHARE * 3600 * (self.plan.hours or 0)
-        return CLOSING_SECONDS + max(self._seconds_alone(self.winner), min(together, most))
+        alone = self._seconds_alone(self.winner)
+        most = max(ENSEMBLE_SHARE * 3600 * (self.plan.hours or 0), PARTNER_ROOM * alone)
+        return CLOSING_SECONDS + max(alone, min(together, most))
 
     def longest_trial(self, seconds_left: float) -> float:
         """That can still start: it may win, and then needs final fits of its own."""

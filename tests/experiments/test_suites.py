@@ -52,7 +52,7 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     models = ("srgtm", "itemknn", "fast_one")
     assert cells == [(data, model, 3) for data in ("50% & more", "other") for model in models]
     assert sum(first["mean_ranks"].values()) == 6
-    assert "in 3 consecutive windows" in first["method"]
+    assert "in 3 consecutive windows" in first["method"] and "with 2 seeds or" in first["method"]
 
     run_epoch, trained = Worker.run_epoch, set()
     monkeypatch.setattr(
