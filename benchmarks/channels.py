@@ -92,9 +92,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
     options = parser.parse_args()
     tune_process(1)
-    print(
-        "| Data | Channel | MRR@20 | Own domain only | Gradient | Length | Gate | Saturated |"
-    )
+    print("| Data | Channel | MRR@20 | Own domain only | Gradient | Length | Gate | Saturated |")
     for name in options.sets:
         dataset = prepare(DataOptions(shop=SHOP)) if name == "shop" else food_kitchen(options.data)
         fold = fold_of(dataset, Period.VALIDATION)

@@ -11,7 +11,7 @@ from raysbr.record.experiment import Experiment, kept_folder, ranked, trial_id
 from raysbr.record.schema import FINALISTS, Progress, Screen, SearchPlan, Trial
 from raysbr.search.allocation import models_in_turn, trial_seconds
 from raysbr.search.configs import Configs
-from raysbr.search.finals import Finals, reason_to_drop, refits
+from raysbr.search.finals import Finals, member_seconds, reason_to_drop, refits
 from raysbr.search.proposals import Sampler
 from raysbr.search.pruning import Pruner
 from raysbr.training.diagnosis import has_stalled
@@ -242,14 +242,20 @@ class Coordinator:
         trials, winner = self.experiment.trials, self.experiment.winner(plan.id)
         if not winner or any(t.status == "running" for t in self.experiment.ensembles(plan.id)):
             return None
+        seconds = member_seconds(winner)
+        due: list[tuple[Trial, float]] = []
         for refit, members in refits(plan, winner, self.objective):
             if not self._is_due(refit):
                 continue
-            busy = any(m.id in trials and trials[m.id].status == "running" for m in members)
-            for trial in filter(self._is_due, members if busy else [*members, refit]):
-                self.deaths[trial.id] = 0
-                return trial
-        return None
+            due += [pair for pair in zip(members, seconds, strict=True) if self._is_due(pair[0])]
+            if not any(m.id in trials and trials[m.id].status == "running" for m in members):
+                due.append((refit, -math.inf))
+        if not due:
+            return None
+        # The longest first, or the last one to start would keep the others' slots waiting.
+        trial, _ = max(due, key=lambda pair: pair[1])
+        self.deaths[trial.id] = 0
+        return trial
 
     def _is_due(self, refit: Trial) -> bool:
         """A refit that failed under an earlier driver gets another chance."""

@@ -134,6 +134,14 @@ def reason_to_drop(ensemble: Trial) -> str | None:
     return None
 
 
+def member_seconds(winner: Trial) -> list[float]:
+    """What each member's final fits were expected to take. A single trial has no members."""
+    if not (winner.pool and winner.choice):
+        return []
+    expected = {each.trial: each.final_seconds for each in winner.pool.candidates}
+    return [expected[key] for key in winner.choice.trials]
+
+
 def refits(plan: SearchPlan, winner: Trial, objective: str) -> Iterator[tuple[Trial, list[Trial]]]:
     """Each final fit, with the fits of its members, which must end before it starts."""
     folds = [

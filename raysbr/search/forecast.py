@@ -7,6 +7,7 @@ from raysbr.models.ensemble import ENSEMBLE
 from raysbr.record.schema import UNLIMITED, SearchPlan, Trial
 from raysbr.search.allocation import GROWTH
 from raysbr.search.coordinator import Coordinator
+from raysbr.search.finals import Finals
 
 NEWEST = 50  # trials of a search whose times count
 
@@ -42,18 +43,30 @@ def _of_search(
     trials -= sum(trial.status != "running" for trial in tried)
     searching = trials * statistics.mean(map(_seconds, timed)) / coordinator.slots
     fits = len(plan.test_seeds) * plan.windows + bool(plan.delivered_fold)
-    if trials:
-        fits *= plan.most_members
-    else:
-        winner = coordinator.experiment.winner(plan.id)
-        members = len(winner.choice.trials) if winner and winner.choice else 1
-        fits = max(fits * members - fitted, 0)
-    whole = [trial for trial in timed if trial.status == "completed"] or timed
-    fitting = fits * GROWTH * statistics.median(map(_seconds, whole)) / coordinator.slots
+    longest_first = sorted(_fit_times(coordinator, plan, timed, trials > 0) * fits, reverse=True)
+    fitting = GROWTH * sum(longest_first[0 if trials else fitted :]) / coordinator.slots
     if plan.hours is None:
         return searching + fitting
     left = max(3600 * plan.hours - coordinator.elapsed(), 0)
     return min(searching + fitting, left) if plan.contenders else min(searching, left) + fitting
+
+
+def _fit_times(
+    coordinator: Coordinator, plan: SearchPlan, timed: list[Trial], is_searching: bool
+) -> list[float]:
+    """Of each model that will be fitted again. In `auto`, they can differ a hundredfold."""
+    experiment = coordinator.experiment
+    if is_searching:
+        finals = Finals(plan, coordinator.tried[plan.id], coordinator.objective)
+        sources = finals.candidates[: plan.most_members]
+    elif (winner := experiment.winner(plan.id)) and winner.choice:
+        sources = [
+            t for t in coordinator.tried[plan.id] if t.id in winner.choice.trials and t.epochs
+        ]
+    else:
+        sources = [winner] if winner else []
+    whole = [trial for trial in timed if trial.status == "completed"] or timed
+    return list(map(_seconds, sources)) or [statistics.median(map(_seconds, whole))]
 
 
 def _seconds(trial: Trial) -> float:

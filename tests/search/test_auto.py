@@ -15,6 +15,7 @@ from raysbr.models.ensemble import EnsembleConfig
 from raysbr.record.folder import Folder
 from raysbr.record.schema import UNLIMITED, Choice, Contender, Epoch, Progress
 from raysbr.search.coordinator import Coordinator
+from raysbr.search.forecast import seconds_left
 from raysbr.spaces.files import load_space
 from raysbr.spaces.space import Space
 from tests.search.formula import DATA, DATASET, UNTIMED
@@ -28,7 +29,7 @@ class Machine:
     """One slot. Its clock runs on over restarts, as the lock's does."""
 
     def __init__(self, folder):
-        self.folder, self.seconds = Folder.at(folder), 0.0
+        self.folder, self.seconds, self.started = Folder.at(folder), 0.0, []
 
     def run(self, trials=UNLIMITED, hours=None, ensemble_score=0.6):
         contenders = {
@@ -39,6 +40,7 @@ class Machine:
         experiment = open_experiment(self.folder, "a", plan, DATASET, DATA, RunOptions(), "")
         coordinator = Coordinator(experiment, plan.searches, elapsed=lambda: self.seconds)
         while trial := coordinator.next_trial():
+            self.started.append((trial, self.seconds, seconds_left(coordinator)))
             while coordinator.on_progress(trial.id, self.step(trial, ensemble_score)):
                 pass
         return experiment
@@ -96,6 +98,22 @@ def test_no_trial_starts_whose_own_final_fits_would_overrun(seconds, tmp_path):
     machine = Machine(tmp_path)
     machine.run(hours=seconds / 3600, ensemble_score=0)
     assert machine.seconds < seconds
+
+
+def test_a_winner_that_is_slow_to_fit_still_has_time_for_partners(tmp_path):
+    machine = Machine(tmp_path)
+    [ensemble] = machine.run(hours=650 / 3600).ensembles("auto")
+    rival = ensemble.pool.rival
+    assert rival.member.model == "narm" and ensemble.pool.most_seconds > 1.3 * rival.final_seconds
+
+
+def test_the_longest_final_fits_start_first_and_the_time_left_counts_each(tmp_path):
+    machine = Machine(tmp_path)
+    machine.run(hours=0.5)
+    fits = [each for each in machine.started if each[0].refits and each[0].model != "ensemble"]
+    assert [fit[0].model for fit in fits] == ["narm"] * 2 + ["stamp"] * 2 + ["itemknn"] * 2
+    for _, now, left in fits:
+        assert left == pytest.approx(machine.seconds - now, rel=0.35)
 
 
 def test_few_trials_go_to_different_models(tmp_path):
