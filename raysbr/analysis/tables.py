@@ -63,11 +63,12 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     trials += [
         trial for trial in experiment.search_trials() if trial.status in ("failed", "running")
     ]
-    spaces = [space for plan in manifest.searches for space in plan.spaces.values()]
+    plans = {plan.id: plan for plan in manifest.searches}
+    # The best trials' keys come first, since a narrow table loses its last columns.
+    spaces = [plans[trial.search].spaces[trial.model] for trial in trials[:limit]]
     keys = list(dict.fromkeys(key for space in spaces for key in space.search))
     is_auto = bool(manifest.searches[0].contenders)
     has_devices = any(device != "cpu" for trial in trials for device in trial.devices)
-    plans = {plan.id: plan for plan in manifest.searches}
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
     labelled = manifest.kind == "ablation"
     has_versions = len({trial.version for trial in trials}) > 1

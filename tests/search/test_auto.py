@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from raysbr.analysis.tables import leaderboard
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
@@ -125,6 +126,13 @@ def test_an_ensemble_that_loses_on_held_back_sessions_is_not_kept(tmp_path):
     experiment = Machine(tmp_path).run(trials=3, ensemble_score=0.5)
     assert experiment.winner("auto").model == "narm"
     assert {t.model for t in experiment.trials.values() if t.refits} == {"narm"}
+
+
+def test_the_leaderboard_opens_with_the_winners_settings(tmp_path):
+    experiment = Machine(tmp_path).run(trials=3, ensemble_score=0.5)
+    keys = list(load_space("narm").search)
+    assert leaderboard(experiment, 1).columns[7:] == keys
+    assert leaderboard(experiment).columns[7:][: len(keys)] == keys
 
 
 def test_the_shortest_budget_still_gives_a_model(tmp_path):
