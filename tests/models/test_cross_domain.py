@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from benchmarks.channels import without_the_other_domain
 from raysbr.models.cross_domain.ddghm import IMPOSTORS, margin_losses
 from raysbr.models.cross_domain.item_graph import FOLDS, ItemGraph
 from raysbr.models.cross_domain.merged import Merged
@@ -36,11 +37,7 @@ def scores_of(model, fold=FOLD):
 def test_it_uses_the_planted_cross_domain_signal(name):
     fold = shop_fold(sessions=250, items=20, domains=2, cross_domain=0.9)
     model = trained(name, fold, epochs=4, dim=24, batch_size=128, dropout=0, learning_rate=0.03)
-    blind = [
-        replace(stream, start=np.where(fold.scored.domain == domain, stream.start, stream.end))
-        for domain, stream in enumerate(fold.scored.streams)
-    ]
-    without = replace(fold, scored=replace(fold.scored, streams=tuple(blind)))
+    without = without_the_other_domain(fold)
     seeing, unseeing = (evaluate(model, each).metrics["mrr_at_20"] for each in (fold, without))
     assert seeing > unseeing + 0.1
 
