@@ -105,7 +105,7 @@ def test_a_faulty_file_is_refused_before_any_training(text, message, write, tmp_
     assert not list(tmp_path.glob("runs/paper*"))
 
 
-@pytest.mark.parametrize("name", ["srgtm-week", "srgtm-sparse", "dcmi"])
+@pytest.mark.parametrize("name", ["srgtm-week", "srgtm-sparse", "dcmi-rivals"])
 def test_a_suite_of_the_findings_names_files_and_studies_that_exist(name, real_data):
     suite = SuiteFile.read(ROOT / f"benchmarks/suites/{name}.yaml")
     [options] = [suite.options(data, real_data) for data in suite.data]
