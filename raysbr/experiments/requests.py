@@ -14,7 +14,7 @@ from raysbr.data.protocol.folds import make_fold
 from raysbr.errors import InputError
 from raysbr.experiments import auto
 from raysbr.experiments.driver import Job
-from raysbr.experiments.inheriting import inherited_data, under_stored_rule
+from raysbr.experiments.inheriting import inherited_data, overlap_notes, under_stored_rule
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.options import RunOptions, check_registered_name
 from raysbr.experiments.plans import (
@@ -58,6 +58,7 @@ class Request:
     frames: Sequence[pd.DataFrame] = ()
     other_frames: Frames = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    origin: Manifest | None = None  # of `--from`
 
     def sweep(
         self,
@@ -228,6 +229,7 @@ class Request:
         settings = {key: values[key] for key in self.settings}
         given = Given(preset=preset, settings=settings, epochs=self.epochs)
         spaces = [pair for search in plan.searches for pair in search.spaces.items()]
+        self.notes += overlap_notes(self.origin, dataset) if self.origin else []
         self.notes += idle_notes(spaces, self.settings, self.epochs, dataset)
         fitted = cache(lambda: make_fold(dataset.log, plan.searches[0].validation_fold).fitted)
         for model, space in spaces:
@@ -247,6 +249,7 @@ class Request:
         trials = ranked(own, sweep.manifest.objective)
         if not trials:
             raise InputError(f"--from {name}: it has no winner for {model}")
+        self.origin = sweep.manifest
         # An experiment that is continued has already inherited.
         origin, models = self._stored or sweep.manifest, auto.MODELS if model == AUTO else [model]
         keys = {key for each in models for key in model_class(each).Config.model_fields}

@@ -10,6 +10,7 @@ from devtools.processes import ROOT
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
+from raysbr.errors import InputError
 
 FIRST = "--data log.csv --item-column sku_no --test-share 0.2 --set dim=4 --epochs 1"
 
@@ -46,6 +47,29 @@ def test_a_given_flag_changes_only_itself(sweep, tmp_path, monkeypatch):
     assert [space.defaults[key] for key in ("dim", "epochs", "dropout")] == [4, 1, 0]
     assert not {"dim", "dropout"} & space.search.keys()
     assert any("tried 1 of the best trials" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("log", ["the same", "a later export", "without times"])
+def test_no_window_tests_on_what_chose_the_settings(log, without_ray, tmp_path):
+    events = simulate(Shop(sessions=200, items=20)).sort_values("timestamp")
+    if log == "without times":
+        events = events[["session_id", "item_id"]]
+    earlier = events.head(-10) if log == "a later export" else events
+    small = {"settings": {"dim": 4}, "epochs": 1, "trials": 1, "out": tmp_path}
+    raysbr.run_sweep("srgtm", earlier, name="one", **small)
+    raysbr.run_sweep("srgtm", earlier, name="three", data_options={"windows": 3}, **small)
+
+    def ablate(origin, **options):
+        study = {"studies": ["components"], "seeds": 1, "out": tmp_path}
+        ablation = raysbr.run_ablation(
+            "srgtm", events, from_sweep=origin, data_options=options, **study
+        )
+        return [note for note in ablation.result["notes"] if "now test events" in note]
+
+    with pytest.raises(InputError, match=r"now test events\. Run it with the same --windows"):
+        ablate("one", windows=3)
+    assert ablate("one", test_share=0.3)
+    assert not ablate("three")
 
 
 def test_a_changed_or_missing_file_is_noticed(sweep, tmp_path):
