@@ -10,7 +10,7 @@ from raysbr.analysis.cells import Table
 from raysbr.analysis.data_tables import summary_tables
 from raysbr.analysis.results import summarise
 from raysbr.analysis.shown import shown
-from raysbr.analysis.suite_report import SuiteResult, paper_tables
+from raysbr.analysis.suite_report import SuiteResult
 from raysbr.analysis.tables import metrics_table
 from raysbr.data.prepare import inspect_data
 from raysbr.data.shop import Shop
@@ -201,8 +201,7 @@ def run_suite(
     run, command = run_options(locals()), written(run_suite, locals())
     suite = Suite(Path(file), None if data_root is None else Path(data_root), run, command)
     with python_progress() as progress:
-        result = suite.run_all(progress)
-    return shown(result, paper_tables(result, run.view.metrics))
+        return shown(*suite.run_all(progress))
 
 
 @public

@@ -1,11 +1,13 @@
-"""A paragraph of method for a paper, from what the comparisons' records say."""
+"""A paragraph of method for a paper, from what a suite's records say."""
 
 from collections.abc import Sequence
 
 from raysbr.metrics import metric_label
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Manifest
 
+BASES = {"comparison": "the first model", "ablation": "a study's base"}
 SAMPLERS = {
     "tpe": "TPE",
     "gp": "a Gaussian process",
@@ -15,47 +17,71 @@ SAMPLERS = {
 }
 
 
-def describe_method(comparisons: Sequence[Experiment]) -> str:
-    manifests = [each.manifest for each in comparisons]
+def describe_method(parts: Sequence[Experiment]) -> str:
+    manifests, metric = [part.manifest for part in parts], metric_label(parts[0].metric)
+    studies = [study for manifest in manifests for study in manifest.studies]
     searches = [search for manifest in manifests for search in manifest.searches]
-    tuned, objective = [s for s in searches if s.space.search], metric_label(manifests[0].objective)
-    sentences = [_data(manifest) for manifest in manifests]
-    sentences.append(
-        "Each case ranks the whole catalogue, including items that were clicked before."
-    )
-    if (trials := max((search.trials for search in tuned), default=1)) > 1:
-        samplers = " or ".join(dict.fromkeys(SAMPLERS[search.space.sampler] for search in tuned))
+    sentences = [
+        *dict.fromkeys(map(_data, manifests)),
+        "Each case ranks the whole catalogue, including items that were clicked before.",
+    ]
+    compared = [manifest for manifest in manifests if manifest.kind == "comparison"]
+    ablated = [manifest for manifest in manifests if manifest.kind == "ablation"]
+    sentences += _tuning(compared) if compared else []
+    sentences += dict.fromkeys(_variants(manifest) for manifest in ablated)
+    if any(study.curve for study in studies):
+        sentences.append("Curves show validation scores.")
+    if seeds := len({seed for search in searches for seed in search.test_seeds}):
+        times = f"with {seeds} seeds or, for a model without randomness, once"
         sentences.append(
-            f"On each data set, each model was tuned for {objective} on validation with up to "
-            f"{trials} trials, beginning with its defaults and then by {samplers}."
+            "The chosen settings were then trained on all that precedes a test period, "
+            f"{times if seeds > 1 else 'once'}."
         )
-        if fixed := dict.fromkeys(search.label for search in searches if not search.space.search):
-            sentences.append(f"These kept their given settings: {', '.join(fixed)}.")
-    else:
-        sentences.append(f"No model was tuned. Validation {objective} chose the number of epochs.")
-    seeds = max(len(search.test_seeds) for search in searches)
-    times = f"with {seeds} seeds or, for a model without randomness, once" if seeds > 1 else "once"
-    sentences.append(
-        f"The chosen settings were then trained on all that precedes a test period, {times}."
-    )
-    over = (
-        "seeds, test sessions and windows"
-        if any(s.windows > 1 for s in searches)
-        else "seeds and test sessions"
-    )
-    sentences.append(
-        f"Differences in {metric_label(comparisons[0].metric)} from the first model are paired by "
-        f"case and seed. Their 95% intervals cover the variation between {over}, with Bonferroni's "
-        "correction for each data set's comparisons."
-    )
-    if margin := manifests[0].studies[0].margin:
+    bases = {
+        BASES[manifest.kind]: None
+        for manifest in manifests
+        if any(study.base and study.variants for study in manifest.studies)
+    }
+    if bases and seeds > 1:
+        has_windows = any(search.windows > 1 for search in searches)
+        over = "seeds, test sessions and windows" if has_windows else "seeds and test sessions"
         sentences.append(
-            f"Models are equivalent if the interval lies within {margin:g} points of 0."
+            f"Differences in {metric} from {' or '.join(bases)} are paired by case and seed. Their "
+            f"95% intervals cover the variation between {over}, with Bonferroni's correction "
+            "within each study on each data set."
         )
-    if any(study.extended for manifest in manifests for study in manifest.studies):
-        sentences.append("The comparison was extended after its first verdicts had been seen.")
-    versions = sorted({trial.version for each in comparisons for trial in each.trials.values()})
+        if margin := studies[0].margin:
+            sentences.append(
+                f"Models are equivalent if the interval lies within {margin:g} points of 0."
+            )
+    if any(study.extended for study in studies):
+        sentences.append("The evaluation was extended after its first verdicts had been seen.")
+    versions = sorted({trial.version for part in parts for trial in part.trials.values()})
     return " ".join([*sentences, f"All runs used raysbr {' and '.join(versions)}."])
+
+
+def _tuning(comparisons: Sequence[Manifest]) -> list[str]:
+    searches = [search for manifest in comparisons for search in manifest.searches]
+    tuned = [search for search in searches if search.space.search]
+    objective = metric_label(comparisons[0].objective)
+    if (trials := max((search.trials for search in tuned), default=1)) == 1:
+        return [f"No model was tuned. Validation {objective} chose the number of epochs."]
+    samplers = " or ".join(dict.fromkeys(SAMPLERS[search.space.sampler] for search in tuned))
+    fixed = dict.fromkeys(search.label for search in searches if not search.space.search)
+    return [
+        f"On each data set, each model was tuned for {objective} on validation with up to "
+        f"{trials} trials, beginning with its defaults and then by {samplers}.",
+        *[f"These kept their given settings: {', '.join(fixed)}."] * bool(fixed),
+    ]
+
+
+def _variants(ablation: Manifest) -> str:
+    model, trials = short_name(ablation.searches[0].model), ablation.searches[0].trials
+    if trials > 1:
+        return f"Each variant of {model} was tuned on validation with up to {trials} trials."
+    return (
+        f"Each variant of {model} kept its base's other settings, and validation chose its epochs."
+    )
 
 
 def _data(manifest: Manifest) -> str:

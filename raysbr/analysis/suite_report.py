@@ -14,6 +14,7 @@ from raysbr.analysis.report import REPORT, render, stamp_of, table_files
 from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
 from raysbr.analysis.tables import study_tables
 from raysbr.metrics import metric_label
+from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
 
@@ -62,7 +63,7 @@ def suite_result(name: str, folder: Folder, models: list[str], parts: Parts) -> 
         "mean_ranks": _mean_ranks(rows),
         "studies": rows_of("ablation"),
         "curves": {each["name"]: each["curves"] for each in results if each.get("curves")},
-        "method": describe_method([e for e, each in parts if each["kind"] == "comparison"]),
+        "method": describe_method([experiment for experiment, _ in parts]),
         "notes": _notes(results),
         "parts": [each["name"] for each in results],
         "report": str(folder / "report" / REPORT),
@@ -139,20 +140,27 @@ def _marks_caption(result: SuiteResult) -> str:
     return text + " The metric was chosen afterwards." * (result["metric"] != result["objective"])
 
 
-def paper_tables(result: SuiteResult, cutoffs: Sequence[str] = ()) -> list[Table]:
-    metrics = dict.fromkeys([result["metric"], "recall_at_20", "mrr_at_20", *cutoffs])
-    return [paper_table(result, metric) for metric in metrics]
+def suite_tables(result: SuiteResult, parts: Parts) -> list[Table]:
+    metrics = [result["metric"], "recall_at_20", "mrr_at_20", *parts[0][0].view.metrics]
+    tables = [paper_table(result, metric) for metric in dict.fromkeys(metrics) if result["rows"]]
+    for experiment, each in parts:
+        manifest = experiment.manifest
+        subject = f"{short_name(manifest.searches[0].model)} on {manifest.data.name}"
+        for table in study_tables(each) if each["kind"] == "ablation" else []:
+            title = f"{table.title} of {subject}"
+            tables.append(replace(table, key=f"{each['name']}-{table.key}", title=title, wide=True))
+    return [replace(table, caption=f"{table.caption} {_stamp(parts)}".strip()) for table in tables]
+
+
+def _stamp(parts: Parts) -> str:
+    return " ".join(
+        {f"{e.manifest.data.name}: {stamp_of(e)}": None for e, _ in parts if stamp_of(e)}
+    )
 
 
 def suite_files(result: SuiteResult, parts: Parts) -> dict[str, bytes]:
-    stamps = {f"{e.manifest.data.name}: {stamp_of(e)}": None for e, _ in parts if stamp_of(e)}
-    stamp, tables = " ".join(stamps), paper_tables(result, parts[0][0].view.metrics)
-    for _, each in parts:
-        for table in study_tables(each) if each["kind"] == "ablation" else []:
-            title = f"{table.title} of {each['name']}"
-            tables.append(replace(table, key=f"{each['name']}-{table.key}", title=title, wide=True))
-    tables = [replace(table, caption=f"{table.caption} {stamp}".strip()) for table in tables]
-    return table_files(tables, stamp) | {
+    tables = suite_tables(result, parts)
+    return table_files(tables, _stamp(parts)) | {
         REPORT: render("suite.html", result=result, tables=tables),
         "method.txt": f"{result['method']}\n".encode(),
         "method.tex": f"{exports.latex_text(result['method'])}\n".encode(),

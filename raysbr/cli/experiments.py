@@ -162,13 +162,13 @@ def suite(
     as_json: flags.Json = False,
 ) -> None:
     """Compare models on several data sets, and write the tables for a paper."""
-    from raysbr.analysis.suite_report import EMPHASIS, paper_tables
+    from raysbr.analysis.suite_report import EMPHASIS
     from raysbr.experiments.suites import Suite
 
     with _live_progress() as progress:
-        result = Suite(file, data_root, run, _command()).run_all(progress)
+        result, tables = Suite(file, data_root, run, _command()).run_all(progress)
     screen = console(stderr=as_json)
-    for table in paper_tables(result, run.view.metrics):
+    for table in tables:
         print_table(screen, replace(table, caption=table.caption.replace(EMPHASIS, "")))
     screen.print()
     print_notes(screen, result["notes"])

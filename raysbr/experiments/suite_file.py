@@ -43,6 +43,18 @@ class SuiteStudy(Settings):
     studies: Names = []  # by default, those that `ablate` runs
     data: Names = []  # by default, all that suit the model
     tuned: bool = True  # around the model's winner on that data set
+    origin: str | None = Field(default=None, alias="from")  # the experiment that has the winner
+    trials: int = Field(default=0, ge=0)  # of each variant's own search
+
+    @model_validator(mode="after")
+    def _has_one_base(self) -> Self:
+        if self.origin and not self.tuned:
+            raise ValueError("`from` and `tuned: false` each set the base: give one")
+        return self
+
+    @property
+    def needs_comparison(self) -> bool:
+        return self.tuned and not self.origin
 
     def located(self, root: Path) -> str:
         return _located(self.model, root)
@@ -50,7 +62,7 @@ class SuiteStudy(Settings):
 
 class SuiteFile(Settings):
     data: dict[str, dict[str, Any]] = Field(min_length=1)
-    models: list[SuiteModel] = Field(min_length=1)
+    models: list[SuiteModel] = []
     studies: list[SuiteStudy] = []
     trials: int = 10
     seeds: int = 5
@@ -64,6 +76,8 @@ class SuiteFile(Settings):
     @classmethod
     def read(cls, path: Path) -> Self:
         file = cls.parse(read_yaml(path), str(path))
+        if not file.models and not file.studies:
+            raise InputError(f"{path}: give models, studies or both")
         for name in (name for study in file.studies for name in study.data):
             if name not in file.data:
                 raise InputError(

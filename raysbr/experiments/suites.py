@@ -4,9 +4,12 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from raysbr.analysis.suite_report import SuiteResult, suite_files, suite_result
+from raysbr.analysis.cells import Table
+from raysbr.analysis.suite_report import SuiteResult, suite_files, suite_result, suite_tables
+from raysbr.data.dataset import Dataset
 from raysbr.errors import InputError
 from raysbr.experiments.driver import Job, Observer, run_experiments
 from raysbr.experiments.loading import load_data
@@ -16,7 +19,7 @@ from raysbr.experiments.requests import Request
 from raysbr.experiments.space_choice import SpaceChoice
 from raysbr.experiments.suite_file import SuiteFile, SuiteStudy
 from raysbr.models.registry import model_class, resolve, short_name
-from raysbr.record.experiment import check_name
+from raysbr.record.experiment import Experiment, check_name
 from raysbr.record.folder import Folder, is_partial
 
 RESULT = "suite.json"
@@ -42,33 +45,42 @@ class Suite:
         self.run = RunOptions.parse(dict(run) | chosen, str(path))
         entries = [each.entry(self.home) for each in self.file.models]
         self.entries = [replace(entry, model=resolve(entry.model)) for entry in entries]
-        self.references = {e.model: raw.model for e, raw in zip(self.entries, entries, strict=True)}
+        self.studied = [resolve(study.located(self.home)) for study in self.file.studies]
         _refuse_twice("models", [entry.label for entry in self.entries])
         _refuse_twice("data sets", [self._part(name).lower() for name in self.file.data])
 
-    def run_all(self, observer: Observer | None = None) -> SuiteResult:
+    def run_all(self, observer: Observer | None = None) -> tuple[SuiteResult, list[Table]]:
         folder = Folder.at(self.run.out) / self.name
         if not folder.has(RESULT) and not all(map(is_partial, folder.names())):
             raise InputError(f"{folder} holds something other than a suite. Give another --name")
-        comparisons = {name: self._comparison(name) for name in self.file.data}
-        ablations = self._ablations(comparisons)
-        compared = run_experiments(list(comparisons.values()), observer)
-        jobs = [self._ablation(each) for each in ablations]
-        parts = compared + (run_experiments(jobs, observer) if jobs else [])
+        comparisons = [self._comparison(name) for name in self.file.data if self.entries]
+        ablations = self._ablations()
+        first = comparisons + [self._ablation(a) for a in ablations if not a.study.needs_comparison]
+        parts = run_experiments(first, observer)
+        if around_winners := [self._ablation(a) for a in ablations if a.study.needs_comparison]:
+            parts += run_experiments(around_winners, observer)
         labels = [entry.label for entry in self.entries]
         done = [(part.experiment, part.result) for part in parts]
         result = suite_result(self.name, folder, labels, done)
         folder.write(RESULT, json.dumps(result, indent=1))
         for name, content in suite_files(result, done).items():
             folder.write(f"report/{name}", content)
-        return result
+        return result, suite_tables(result, done)
+
+    @cached_property
+    def _datasets(self) -> dict[str, Dataset]:
+        options = {name: self.file.options(name, self.root) for name in self.file.data}
+        return {name: load_data([], each, self.run.out)[0] for name, each in options.items()}
+
+    def _suits(self, entry: Entry, data: str) -> bool:
+        kind, log = model_class(entry.model), self._datasets[data].log
+        return len(log.domains) > kind.cross_domain and (bool(log.items) or not kind.needs_items)
 
     def _part(self, *names: str) -> str:
         return "-".join([self.name, *(re.sub(r"\W+", "-", name) for name in names)])
 
     def _request(self, data: str, name: str, models: Sequence[str]) -> Request:
-        known = {key for model in models for key in model_class(model).Config.model_fields}
-        everyone = {k for e in self.entries for k in model_class(e.model).Config.model_fields}
+        known, everyone = _keys(models), _keys([*(e.model for e in self.entries), *self.studied])
         settings = {k: v for k, v in self.file.set.items() if k in known or k not in everyone}
         run = self.run.model_copy(update={"name": name})
         return Request(
@@ -82,15 +94,7 @@ class Suite:
 
     def _comparison(self, data: str) -> Job:
         """Of the models that can run on this data set."""
-        log = load_data([], self.file.options(data, self.root), self.run.out)[0].log
-
-        def suits(entry: Entry) -> bool:
-            kind = model_class(entry.model)
-            return len(log.domains) > kind.cross_domain and (
-                bool(log.items) or not kind.needs_items
-            )
-
-        if not (entries := list(filter(suits, self.entries))):
+        if not (entries := [entry for entry in self.entries if self._suits(entry, data)]):
             raise InputError(f"none of the models can run on the data set {data!r}")
         request = self._request(data, self._part(data), [entry.model for entry in entries])
         file = self.file
@@ -98,39 +102,55 @@ class Suite:
             request.compare_entries(entries, file.trials, file.seeds, file.margin), data
         )
 
-    def _ablations(self, comparisons: dict[str, Job]) -> list[_Ablation]:
+    def _ablations(self) -> list[_Ablation]:
         """Checked before any training."""
         found = []
-        for study in self.file.studies:
-            model = resolve(study.located(self.home))
-            entry = next((e for e in self.entries if e.key == model), None)
-            if entry is None:
+        for study, model in zip(self.file.studies, self.studied, strict=True):
+            listed = next((entry for entry in self.entries if entry.key == model), None)
+            if study.needs_comparison and not listed:
                 raise InputError(
-                    f"studies: add {short_name(model)} to the models, without a preset"
+                    f"studies: add {short_name(model)} to the models, without a preset, or give "
+                    "its study `from` or `tuned: false`"
                 )
-            suited = [name for name, job in comparisons.items() if model in job.plan.spaces]
-            for data in study.data or suited:
-                if data not in suited:
-                    raise InputError(f"studies: {entry.label} cannot run on the data set {data!r}")
-                file = SpaceChoice.read(model, entry.space).on(comparisons[data].dataset)
+            entry = listed or Entry(model)
+            for data in self._data_of(study, entry):
+                file = SpaceChoice.read(model, entry.space).on(self._datasets[data])
                 chosen_studies(model, file, study.studies)
                 found.append(_Ablation(data, entry, study))
         _refuse_twice("studies", [f"{each.entry.label} on {each.data}" for each in found])
         return found
 
+    def _data_of(self, study: SuiteStudy, entry: Entry) -> list[str]:
+        suited = [name for name in self.file.data if self._suits(entry, name)]
+        why = f"{entry.label} cannot run"
+        if study.origin:
+            # The study inherits that experiment's data flags, which must not change the data set.
+            theirs = Experiment.open(Folder.at(self.run.out), study.origin).manifest.data
+            suited = [n for n in suited if self._datasets[n].fingerprint == theirs.fingerprint]
+            why = f"{study.origin} did not run, with these data options,"
+        for name in study.data or suited or self.file.data:
+            if name not in suited:
+                raise InputError(f"studies: {why} on the data set {name!r}")
+        return study.data or suited
+
     def _ablation(self, each: _Ablation) -> Job:
-        entry = each.entry
+        entry, study = each.entry, each.study
         request = self._request(each.data, self._part(each.data, entry.label), [entry.model])
         request.settings = {**request.settings, **entry.settings}
         job = request.ablate(
-            self.references[entry.model],
+            study.located(self.home),
             entry.space,
-            studies=each.study.studies,
+            studies=study.studies,
             seeds=self.file.seeds,
-            from_sweep=self._part(each.data) if each.study.tuned else None,
+            from_sweep=self._part(each.data) if study.needs_comparison else study.origin,
+            tune=study.trials,
             margin=self.file.margin,
         )
         return self._in_suite(job, each.data)
+
+
+def _keys(models: Sequence[str]) -> set[str]:
+    return {key for model in models for key in model_class(model).Config.model_fields}
 
 
 def _refuse_twice(what: str, names: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from raysbr.training.worker import Worker
 from tests.helpers import compile_latex
 
 pytestmark = pytest.mark.usefixtures("without_ray")
+FINDINGS = ROOT / "benchmarks/suites"
 SUITE = """
 seeds: 2
 trials: 2
@@ -63,7 +64,9 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     grown = SUITE.replace(
         "models:", "  third: {shop: {sessions: 99, items: 9}, windows: 1}\nmodels:"
     )
-    code, printed, _ = cli("suite", write(grown + "  - cdhrm\n" + STUDY), "--json", "--cutoffs", 5)
+    code, printed, shown = cli(
+        "suite", write(grown + "  - cdhrm\n" + STUDY), "--json", "--cutoffs", 5
+    )
     second = json.loads(printed)
     assert code == 0
     assert {pair for pair in trained if pair[0].startswith("paper")} == {
@@ -73,6 +76,8 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     }
     assert [r["mean"] for r in second["rows"][:6]] == [r["mean"] for r in first["rows"]]
     assert [row["variant"] for row in second["studies"]] == ["base", "weight"]
+    assert "Ablations of srgtm on other" in shown and "weight" in shown
+    assert "from the first model or a study's base" in second["method"]
     assert "cdhrm" not in second["mean_ranks"]
 
     report = Path(second["report"]).parent
@@ -83,6 +88,48 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     inputs = "".join(rf"\input{{{file.name}}}" for file in sorted(report.glob("*.tex")))
     assert "recall_at_5.tex" in inputs
     assert "Overfull" not in compile_latex(report, inputs)
+
+
+STUDIES_ALONE = """
+seeds: 2
+data:
+  small: {data: logs/shop.csv, min_prefix: 2}
+  tuned: {data: logs/shop.csv}
+studies: [{model: srgtm, studies: dwell, from: earlier, trials: 1}]
+"""
+
+
+def test_studies_alone_around_an_earlier_winner(write, tmp_path):
+    out, log = tmp_path / "runs", tmp_path / "logs/shop.csv"
+    earlier = raysbr.run_sweep(
+        "srgtm", log, name="earlier", trials=2, epochs=1, settings={"dim": 8}, out=out
+    )
+    with pytest.raises(InputError, match=r"earlier did not run, with these .* set 'small'"):
+        raysbr.run_suite(write(STUDIES_ALONE.replace("trials: 1", "data: small")), out=out)
+
+    result = raysbr.run_suite(write(STUDIES_ALONE), out=out)
+    assert (result["parts"], result["rows"]) == (["paper-tuned-srgtm"], [])
+    assert [(r["variant"], r["seeds"]) for r in result["studies"]] == [("base", 2), ("weight", 2)]
+    trials = raysbr.load_result("paper-tuned-srgtm", out).experiment.search_trials()
+    winner = earlier.result["best"]["params"]
+    tried = sorted((trial.params for trial in trials), key=lambda params: params["dwell"])
+    assert tried == [winner, winner | {"dwell": "weight"}], "one validation fit for all seeds"
+    assert "from a study's base" in result["method"] and "was tuned" not in result["method"]
+    assert "Ablations of srgtm on tuned" in Path(result["report"]).read_text()
+
+
+def test_a_method_with_one_seed_claims_no_interval(write, tmp_path):
+    (tmp_path / "space.yaml").write_text("ablations: {width: {curve: dim, values: [4, 8]}}")
+    text = """
+    seeds: 1
+    epochs: 1
+    data: {shop: {data: logs/shop.csv}}
+    models: [{model: stamp, space: space.yaml}]
+    studies: [{model: stamp, studies: width, tuned: false}]
+    """
+    result = raysbr.run_suite(write(text), out=tmp_path / "runs")
+    assert [point["value"] for point in result["curves"]["paper-shop-stamp"]] == [4, 8]
+    assert "Curves show validation" in result["method"] and "interval" not in result["method"]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +144,13 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
         (SUITE + STUDY.replace("dwell", "dwel"), "no study 'dwel'"),
         (SUITE + STUDY.replace("other", "another"), "no data set 'another'"),
         (SUITE + STUDY.replace("srgtm", "narm"), "add narm to the models"),
+        (SUITE + STUDY.replace("data: other", "from: nothing"), "holds no 'nothing'"),
+        (SUITE + STUDY.replace("data: other", "from: a, tuned: false"), "give one"),
+        (
+            SUITE + STUDY.replace("srgtm", "dcmi, tuned: false").replace("other", "'50% & more'"),
+            "dcmi cannot run",
+        ),
+        (SUITE.partition("models:")[0], "give models, studies or both"),
     ],
 )
 def test_a_faulty_file_is_refused_before_any_training(text, message, write, tmp_path):
@@ -105,12 +159,12 @@ def test_a_faulty_file_is_refused_before_any_training(text, message, write, tmp_
     assert not list(tmp_path.glob("runs/paper*"))
 
 
-@pytest.mark.parametrize("name", ["srgtm-week", "srgtm-sparse", "dcmi-rivals"])
+@pytest.mark.parametrize("name", sorted(path.name for path in FINDINGS.iterdir()))
 def test_a_suite_of_the_findings_names_files_and_studies_that_exist(name, real_data):
-    suite = SuiteFile.read(ROOT / f"benchmarks/suites/{name}.yaml")
+    suite = SuiteFile.read(FINDINGS / name)
     [options] = [suite.options(data, real_data) for data in suite.data]
     assert all(Path(file).exists() for file in (*options.data, *options.test_data))
-    spaces = {each.model: load_space(each.model) for each in suite.models}
+    spaces = {each.model: load_space(each.model) for each in [*suite.models, *suite.studies]}
     for study in suite.studies:
         chosen = chosen_studies(study.model, spaces[study.model], study.studies)
         assert chosen.keys() == set(study.studies)

@@ -1,0 +1,9 @@
+# DCMI's curves on Food-Kitchen's validation, around its winner in dcmi-rivals.yaml.
+# docs/findings.md has the command.
+seeds: 1
+
+data:
+  Food-Kitchen: {data: [amazon-food-kitchen/food.csv.gz, amazon-food-kitchen/kitchen.csv.gz]}
+
+studies:
+  - {model: dcmi, from: dcmi-rivals-Food-Kitchen, studies: [alpha, beta, tau, dim]}
