@@ -94,7 +94,8 @@ class SearchPlots:
         if len(keys) < 2:
             return
         figure, axes = new_axes(size=(10.6, 3.6))
-        shade = ScalarMappable(Normalize(min(self.value.values()), max(self.value.values())))
+        scores = [self.value[trial.id] for trial in trials]
+        shade = ScalarMappable(Normalize(min(scores), max(scores)))
         for trial in reversed(trials):
             places = [place for place, key in enumerate(keys) if key in trial.searched]
             heights = [search[keys[p]].place(trial.searched[keys[p]]) for p in places]
