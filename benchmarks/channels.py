@@ -1,4 +1,4 @@
-"""Whether each of DCMI's channels is alive, on validation. docs/findings.md has the table.
+"""Whether each of DCMI's channels is alive, on validation. docs/models.md has the table.
 
     python -m benchmarks.channels DATA_FOLDER [--sets shop food-kitchen]
 
