@@ -12,4 +12,4 @@ data:
 models: [srgtm, srgnn, stan]
 
 studies:
-  - {model: srgtm, studies: [components, positions, fusion, neighbors]}
+  - {model: srgtm, studies: [components, positions, fusion]}
