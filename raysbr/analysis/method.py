@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from raysbr.analysis.result_types import ExperimentResult
 from raysbr.metrics import metric_label
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Manifest
 
+Parts = Sequence[tuple[Experiment, ExperimentResult]]
 BASES = {"comparison": "the first model", "ablation": "a study's base"}
 SAMPLERS = {
     "tpe": "TPE",
@@ -17,9 +19,15 @@ SAMPLERS = {
 }
 
 
-def describe_method(parts: Sequence[Experiment]) -> str:
-    manifests, metric = [part.manifest for part in parts], metric_label(parts[0].metric)
-    studies = [study for manifest in manifests for study in manifest.studies]
+def describe_method(parts: Parts) -> str:
+    manifests, metric = [each.manifest for each, _ in parts], metric_label(parts[0][1]["metric"])
+    # A record also keeps the studies that the suite's file no longer names.
+    studies = [
+        study
+        for each, result in parts
+        for study in each.manifest.studies
+        if any(row["study"] == study.name for row in (*result["bases"], *result.get("curves", [])))
+    ]
     searches = [search for manifest in manifests for search in manifest.searches]
     sentences = [
         *dict.fromkeys(map(_data, manifests)),
@@ -37,11 +45,7 @@ def describe_method(parts: Sequence[Experiment]) -> str:
             "The chosen settings were then trained on all that precedes a test period, "
             f"{times if seeds > 1 else 'once'}."
         )
-    bases = {
-        BASES[manifest.kind]: None
-        for manifest in manifests
-        if any(study.base and study.variants for study in manifest.studies)
-    }
+    bases = dict.fromkeys(BASES[result["kind"]] for _, result in parts if result["rows"])
     if bases and seeds > 1:
         has_windows = any(search.windows > 1 for search in searches)
         over = "seeds, test sessions and windows" if has_windows else "seeds and test sessions"
@@ -56,7 +60,7 @@ def describe_method(parts: Sequence[Experiment]) -> str:
             )
     if any(study.extended for study in studies):
         sentences.append("The evaluation was extended after its first verdicts had been seen.")
-    versions = sorted({trial.version for part in parts for trial in part.trials.values()})
+    versions = sorted({trial.version for each, _ in parts for trial in each.trials.values()})
     return " ".join([*sentences, f"All runs used raysbr {' and '.join(versions)}."])
 
 

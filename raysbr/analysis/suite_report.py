@@ -9,16 +9,14 @@ from scipy.stats import rankdata
 
 from raysbr.analysis import exports
 from raysbr.analysis.cells import Ranked, Table, number, percent
-from raysbr.analysis.method import describe_method
+from raysbr.analysis.method import Parts, describe_method
 from raysbr.analysis.report import REPORT, render, stamp_of, table_files
 from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
 from raysbr.analysis.tables import study_tables
 from raysbr.metrics import metric_label
 from raysbr.models.registry import short_name
-from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
 
-Parts = Sequence[tuple[Experiment, ExperimentResult]]
 MARKS = {"better": "↑", "worse": "↓", "equivalent": "≈"}
 EMPHASIS = " The best is in bold, and the second is underlined."
 MOST_COLUMNS = 5  # that fit one column of a paper
@@ -63,7 +61,7 @@ def suite_result(name: str, folder: Folder, models: list[str], parts: Parts) -> 
         "mean_ranks": _mean_ranks(rows),
         "studies": rows_of("ablation"),
         "curves": {each["name"]: each["curves"] for each in results if each.get("curves")},
-        "method": describe_method([experiment for experiment, _ in parts]),
+        "method": describe_method(parts),
         "notes": _notes(results),
         "parts": [each["name"] for each in results],
         "report": str(folder / "report" / REPORT),

@@ -118,7 +118,7 @@ def test_studies_alone_around_an_earlier_winner(write, tmp_path):
     assert "Ablations of srgtm on tuned" in Path(result["report"]).read_text()
 
 
-def test_a_method_with_one_seed_claims_no_interval(write, tmp_path):
+def test_the_method_claims_only_what_the_suite_shows(write, tmp_path):
     (tmp_path / "space.yaml").write_text("ablations: {width: {curve: dim, values: [4, 8]}}")
     text = """
     seeds: 1
@@ -130,6 +130,10 @@ def test_a_method_with_one_seed_claims_no_interval(write, tmp_path):
     result = raysbr.run_suite(write(text), out=tmp_path / "runs")
     assert [point["value"] for point in result["curves"]["paper-shop-stamp"]] == [4, 8]
     assert "Curves show validation" in result["method"] and "interval" not in result["method"]
+
+    (tmp_path / "space.yaml").write_text("ablations: {narrow: {variants: {four: {dim: 4}}}}")
+    result = raysbr.run_suite(write(text.replace("width", "narrow")), out=tmp_path / "runs")
+    assert result["studies"] and "Curves" not in result["method"]
 
 
 @pytest.mark.parametrize(
