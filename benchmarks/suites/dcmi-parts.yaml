@@ -7,7 +7,4 @@ data:
   Food-Kitchen: {data: [amazon-food-kitchen/food.csv.gz, amazon-food-kitchen/kitchen.csv.gz]}
 
 studies:
-  - model: dcmi
-    from: dcmi-rivals-Food-Kitchen
-    studies: [cross-domain, one-channel, fusion]
-    trials: 1
+  - {model: dcmi, from: dcmi-rivals-Food-Kitchen, studies: [cross-domain, one-channel, fusion]}
