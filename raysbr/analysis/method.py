@@ -74,7 +74,8 @@ def _tuning(comparisons: Sequence[Manifest]) -> list[str]:
     fixed = dict.fromkeys(search.label for search in searches if not search.space.search)
     return [
         f"On each data set, each model was tuned for {objective} on validation with up to "
-        f"{trials} trials, beginning with its defaults and then by {samplers}.",
+        f"{trials} trials. Its defaults and its space's starting points came first, and {samplers} "
+        "proposed any others.",
         *[f"These kept their given settings: {', '.join(fixed)}."] * bool(fixed),
     ]
 
