@@ -156,8 +156,7 @@ def _stamp(parts: Parts) -> str:
     )
 
 
-def suite_files(result: SuiteResult, parts: Parts) -> dict[str, bytes]:
-    tables = suite_tables(result, parts)
+def suite_files(result: SuiteResult, parts: Parts, tables: Sequence[Table]) -> dict[str, bytes]:
     return table_files(tables, _stamp(parts)) | {
         REPORT: render("suite.html", result=result, tables=tables),
         "method.txt": f"{result['method']}\n".encode(),

@@ -63,9 +63,10 @@ class Suite:
         done = [(part.experiment, part.result) for part in parts]
         result = suite_result(self.name, folder, labels, done)
         folder.write(RESULT, json.dumps(result, indent=1))
-        for name, content in suite_files(result, done).items():
+        tables = suite_tables(result, done)
+        for name, content in suite_files(result, done, tables).items():
             folder.write(f"report/{name}", content)
-        return result, suite_tables(result, done)
+        return result, tables
 
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
