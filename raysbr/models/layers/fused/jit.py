@@ -1,8 +1,11 @@
 """Compiles loops over tensors with Numba, at their first use, and keeps the result on disk."""
 
+import hashlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -39,8 +42,11 @@ def kernel(function: Any) -> Callable[..., Any]:
     def compiled(has_bf16: bool) -> Callable[..., Any]:
         # A name for each signature: processes that cache two under one name can mix them up.
         twin = FunctionType(function.__code__, function.__globals__)
-        twin.__qualname__ = function.__name__ + "_bf16" * has_bf16
-        return _numba().njit(cache=True, **_OPTIONS)(twin)
+        twin.__qualname__ = f"{function.__name__}_{'bf16' if has_bf16 else 'fp32'}_{_digest()}"
+        dispatcher = _numba().njit(**_OPTIONS)(twin)
+        with suppress(RuntimeError):  # No folder is writable, so each process compiles anew.
+            dispatcher.enable_caching()
+        return dispatcher
 
     def call(*arguments: Any) -> Any:
         has_bf16, converted = False, []
@@ -55,6 +61,13 @@ def kernel(function: Any) -> Callable[..., Any]:
         return compiled(has_bf16)(*converted)
 
     return call
+
+
+@cache
+def _digest() -> str:
+    """Of this package. Numba notices edits to a kernel's own file, but not to its helpers'."""
+    sources = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def require(fits: bool, what: str) -> None:
