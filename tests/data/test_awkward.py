@@ -355,3 +355,11 @@ def test_a_sweep_of_format_1_keeps_the_order_that_it_was_read_in(clicks, load, s
     rule = under_stored_rule(DataOptions(), stored).model_dump(exclude_defaults=True)
     assert sorted(sequences(load(backwards))) == sorted(walks)
     assert sorted(sequences(load(backwards, **rule))) == sorted(walk[::-1] for walk in walks)
+
+
+@pytest.mark.parametrize(("corner", "is_refused"), [("AA1000000", False), ("AY1000000", True)])
+def test_a_sheets_cells_are_counted_by_its_columns(corner, is_refused, tmp_path):
+    with zipfile.ZipFile(tmp_path / "wide.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", f'<c r="Z1"></c><c r="{corner}"></c>')
+    with pytest.raises(InputError, match="limit of" if is_refused else "cannot be read as a work"):
+        inspect_data(DataOptions(data=(str(tmp_path / "wide.xlsx"),)))

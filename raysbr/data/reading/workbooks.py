@@ -46,13 +46,20 @@ def _check_size(archive: zipfile.ZipFile, file: File) -> None:
     if sum(each.file_size for each in archive.infolist()) > file.most_bytes:
         raise InputError(f"{file} expands to more than the limit of {MAX_EXPANSION} times its size")
     for name in (each for each in archive.namelist() if each.startswith("xl/worksheets/")):
-        rows, letters = 0, 0
+        rows, letters = 0, b""
         for cell in re.finditer(rb' r="([A-Z]+)(\d+)"[^>/]*>', archive.read(name)):
-            rows, letters = max(rows, int(cell[2])), max(letters, len(cell[1]))
-        if rows * 26**letters > MOST_CELLS:
+            rows = max(rows, int(cell[2]))
+            if (len(cell[1]), cell[1]) > (len(letters), letters):
+                letters = cell[1]
+        if rows * _column_number(letters) > MOST_CELLS:
             raise InputError(
                 f"{file} spans more than the limit of {MOST_CELLS:,} cells. Export it as CSV."
             )
+
+
+def _column_number(letters: bytes) -> int:
+    """A is 1, and AA is 27. Seven letters are past any limit, so no more are read."""
+    return sum((each - ord("A") + 1) * 26**place for place, each in enumerate(letters[:7][::-1]))
 
 
 def _as_text(cell: object) -> str:
