@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from raysbr.redaction import printable
+
 
 class Number(str):
     """A cell that we formatted from numbers, as opposed to text that may be a user's."""
@@ -23,7 +25,7 @@ class Ranked(Number):
         return cell
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     key: str
     title: str
@@ -32,6 +34,16 @@ class Table:
     caption: str = ""
     expendable: Sequence[str] = ()  # columns that a narrow terminal leaves out, first ones first
     wide: bool = False  # in a paper, it spans both columns
+
+    def __post_init__(self) -> None:
+        """Users' names may hold control codes, which must reach no terminal and no export."""
+        self.title, self.caption = printable(self.title), printable(self.caption)
+        self.columns = list(map(printable, self.columns))
+        self.expendable = list(map(printable, self.expendable))
+        self.rows = [
+            [cell if isinstance(cell, Number) else printable(cell) for cell in row]
+            for row in self.rows
+        ]
 
 
 def percent(value: float | None, sign: str = "") -> Number:

@@ -10,6 +10,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from raysbr.redaction import printable
+
 BLUE, ORANGE, GREY, GREEN, RED = "#0072b2", "#e69f00", "#8a8f98", "#009e73", "#c8431f"
 
 
@@ -24,9 +26,9 @@ class Plot:
         """The stamp travels with the file, as for simulated data."""
         if stamp:
             self.figure.suptitle(stamp, x=0.99, ha="right", fontsize=8, color=GREY)
-        output = io.BytesIO()
+        output = io.StringIO()
         self.figure.savefig(output, format="svg", metadata={"Date": None})
-        return output.getvalue()
+        return printable(output.getvalue()).encode()  # XML allows no control codes.
 
 
 @contextmanager

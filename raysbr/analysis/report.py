@@ -20,6 +20,7 @@ from raysbr.analysis.study_plots import study_plots, window_plots
 from raysbr.analysis.tables import leaderboard, result_tables
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import model_of
+from raysbr.redaction import printable
 
 REPORT = "report.html"
 ROWS_ON_PAGE, ROWS_IN_NOTEBOOK = 40, 10
@@ -110,7 +111,7 @@ def render(template: str, **values: Any) -> bytes:
         loader=PackageLoader("raysbr.analysis"), autoescape=True, undefined=StrictUndefined
     )
     shared = {"is_numeric": exports.is_numeric, "most_rows": ROWS_ON_PAGE}
-    return pages.get_template(template).render(shared | values).encode()
+    return printable(pages.get_template(template).render(shared | values)).encode()
 
 
 def _with_column(table: Table, stamp: str) -> Table:

@@ -1,6 +1,7 @@
 """Paired differences, with intervals that cover both the seeds and the test sample."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from raysbr.record.schema import MOST_SEEDS
 
 ERROR_RATE = 0.05
 POWER = 0.8
+WORTH_MORE_SEEDS = 0.75  # if they can narrow an interval to this share of its width
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "not applicable"]
 _QUANTILES = (np.arange(40) + 0.5) / 40
 
@@ -78,15 +80,29 @@ class Difference:
             return 0.0
         return float(brentq(lambda effect: self.noise.power(effect) - POWER, 0, 10 * reach))
 
-    @property
+    @cached_property
     def seeds_needed(self) -> int | None:
         """For a verdict in four of five fresh studies, if the true effect is `delta`.
 
-        None if no number that a study may have is enough, so that only more test data would help.
+        None if no number that a study may have is enough.
         """
         gap = max(abs(self.delta), (self.margin or 0) - abs(self.delta))
         counts = range(2, MOST_SEEDS + 1)
         return next((n for n in counts if replace(self.noise, seeds=n).power(gap) >= POWER), None)
+
+    @property
+    def advice(self) -> str:
+        """What a study needs where this one is inconclusive."""
+        has_seeds = self.noise.seeds > 1
+        if has_seeds and (needed := self.seeds_needed):
+            return f"a fresh study needs about {needed} seeds"
+        narrowest = float(replace(self.noise, seeds=MOST_SEEDS).reach())
+        if has_seeds and narrowest < WORTH_MORE_SEEDS * self.noise.reach():
+            return (
+                f"more seeds would narrow the interval, {MOST_SEEDS} of them to about "
+                f"±{100 * narrowest:.2g}, though this difference may be too small even then"
+            )
+        return "only more test data would help"
 
 
 def strata(domain: NDArray[np.integer], window: NDArray[np.integer]) -> NDArray[np.integer]:

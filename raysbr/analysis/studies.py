@@ -154,12 +154,8 @@ def _against_base(
         row["detectable"] = difference.detectable
         if difference.verdict == "inconclusive":
             has_seeds = not (variant.deterministic and base.deterministic)
-            row["seeds_needed"] = needed = difference.seeds_needed if has_seeds else None
-            notes.append(
-                f"a fresh study needs about {needed} seeds"
-                if needed
-                else "only more test data would help"
-            )
+            row["seeds_needed"] = difference.seeds_needed if has_seeds else None
+            notes.append(difference.advice)
     else:
         notes.append("the test set is one session")
     return row | {"note": "; ".join(notes) or None}

@@ -50,7 +50,7 @@ def print_table(screen: Console, table: "Table") -> None:
         if sum(widths.values()) > screen.width:
             widths.pop(table.columns.index(column), None)
     shown = RichTable(
-        title=printable(table.title),
+        title=table.title,
         title_justify="left",
         box=box.SIMPLE_HEAD,
         padding=(0, 1, 0, 0),

@@ -11,11 +11,12 @@ from raysbr.analysis.report import report_files
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
 from raysbr.experiments.plans import AblationPlanner, Entry, comparison_plan, sweep_plan
 from raysbr.spaces.files import load_space
 from tests.analysis.by_hand import interval_by_hand
 from tests.helpers import compile_latex
-from tests.local_runs import run_locally
+from tests.local_runs import run_locally, run_trials_here
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b%", r"[x] $\frac{ & #^~ | α"]
 DATA = DataOptions(shop=Shop(sessions=80, items=30, domains=2))
@@ -148,3 +149,18 @@ def test_a_comparison_says_when_a_simple_baseline_wins(tmp_path):
     )
     assert result["rows"][0]["delta"] > 0.2
     assert "The simple baseline pop wins" in result["notes"][-1]
+
+
+def test_a_domains_control_codes_reach_no_terminal_and_no_file(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("raysbr.experiments.driver._run_on_ray", run_trials_here)
+    monkeypatch.setattr("raysbr.tracking.mirror.Mirror.close", lambda *_: False)
+    log = simulate(DATA.shop).replace({"books": "a\x1b]0;title\x07b\x9b"})
+    log.to_csv("log.csv", index=False)
+    printed = ""
+    for words in ("inspect", "train pop", "sweep pop --name s"):
+        code, stdout, stderr = cli(*words.split(), "--data", "log.csv")
+        assert code == 0, stderr
+        printed += stdout + stderr
+    files = [each.read_text() for each in (tmp_path / "runs/s/report").iterdir()]
+    assert "title" in printed and any("title b" in each for each in files)
+    assert not any(re.search("[\x07\x1b\x9b]", each) for each in [printed, *files])

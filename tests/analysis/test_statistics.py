@@ -81,3 +81,15 @@ def test_domains_weigh_the_same_and_equal_runs_are_inconclusive():
     group, domain = np.arange(4), np.array([0, 1, 1, 1])
     assert paired_difference(np.array([[1.0, 0, 0, 0]] * 2), group, domain).delta == 0.5
     assert paired_difference(np.zeros((2, 4)), group, domain).verdict == "inconclusive"
+
+
+def test_the_advice_names_what_made_the_interval_wide():
+    noise = np.random.default_rng(0).normal(size=400) / 10
+    cases, domain = noise - noise.mean(), np.zeros(400, int)
+    of_seeds = paired_difference(cases + np.array([[0.008], [-0.008]]), np.arange(400), domain)
+    of_cases = paired_difference(cases + np.array([[1e-5], [-1e-5]]), np.arange(400), domain)
+    assert of_seeds.interval[1] > 0.1
+    assert of_seeds.advice.startswith(
+        "more seeds would narrow the interval, 100 of them to about ±1"
+    )
+    assert of_cases.advice == "only more test data would help"
