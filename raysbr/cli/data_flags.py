@@ -105,6 +105,9 @@ def data_options(
         str | None,
         _reading("--time-format", "FORMAT", "s, ms, us, ns, excel, or a pattern such as %d/%m/%Y."),
     ] = None,
+    trust_times: Annotated[
+        bool, _reading("--trust-times", None, "Keep times that lie far from the rest of the log.")
+    ] = False,
     skip_incomplete: Annotated[
         bool, _reading("--skip-incomplete", None, "Leave out rows with an empty id or time.")
     ] = False,

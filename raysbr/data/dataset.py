@@ -35,6 +35,10 @@ def describe_periods(periods: Sequence[int]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def now() -> int:
+    return round(datetime.now(UTC).timestamp() * MICROSECONDS)
+
+
 def iso_time(microseconds: int | np.integer) -> str:
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
     return moment.isoformat(timespec="seconds")
@@ -52,7 +56,7 @@ class Log:
     item_ids: pa.Array
     domains: tuple[str, ...]
     is_target: NDArray[np.bool_] | None = None  # of ready-made cases; otherwise any event may be
-    kind: NDArray[np.int8] | None = None  # its type, as an index into `kinds`, or -1
+    kind: NDArray[np.signedinteger] | None = None  # its type, as an index into `kinds`, or -1
     kinds: tuple[str, ...] = ()
     target_kind: str | None = None  # the only type that is scored
     items: tuple[ItemFacts | None, ...] = ()  # for each domain, if there is an item table

@@ -1,5 +1,6 @@
 """Turns the columns of an item table into numbers, as fitted on the items that a fold may see."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from raysbr.data.item_facts import ItemFacts, Kind
 from raysbr.errors import InputError
 
 WIDTHS = {"text": 256, "category": 64, "list": 64}  # at most
+FULL_WIDTH = max(WIDTHS.values())
 MOST_TERMS, MOST_FITTED, KNOTS = 30_000, 100_000, 8
 ROWS_AT_ONCE = 50_000
 Matrix = NDArray[np.float16]
@@ -69,6 +71,10 @@ class Encoder:
         encoder.arrays["spread"] = np.sqrt(np.square(raw - mean).sum(1).mean(keepdims=True)).clip(
             1e-3
         )
+        # A narrow column, such as genres, gives many items one value. At full strength it would
+        # drown their own embeddings. A user's vectors tell items apart at any width.
+        if kind != "vector":
+            encoder.arrays["strength"] = np.sqrt([len(mean) / FULL_WIDTH], dtype=np.float32)
         return encoder
 
     @classmethod
@@ -97,6 +103,10 @@ class Encoder:
     @property
     def width(self) -> int:
         return len(self.arrays["mean"])
+
+    @property
+    def strength(self) -> float:
+        return float(self.arrays["strength"][0]) if "strength" in self.arrays else 1.0
 
     def encode(self, values: pa.ChunkedArray) -> Matrix:
         result = np.zeros((len(values), self.width), np.float16)
@@ -161,12 +171,16 @@ class Features:
         titles = self.titles and [self.titles[row] if row >= 0 else None for row in rows.tolist()]
         return Features(self.encoders, matrix, titles)
 
+    def strength(self, left_out: list[str]) -> float:
+        """Of the other columns together."""
+        return math.hypot(*(e.strength for n, e in self.encoders.items() if n not in left_out))
+
     def columns(self, left_out: list[str]) -> Matrix:
-        kept = np.repeat(
-            [name not in left_out for name in self.encoders],
-            [each.width for each in self.encoders.values()],
-        )
-        return self.matrix if kept.all() else self.matrix[:, kept]
+        """What a neural model reads: the other columns, each at its strength."""
+        widths = [each.width for each in self.encoders.values()]
+        kept = np.repeat([name not in left_out for name in self.encoders], widths)
+        strength = np.repeat([each.strength for each in self.encoders.values()], widths)
+        return self.matrix.compress(kept, axis=1) * strength[kept].astype(np.float16)
 
 
 @dataclass(frozen=True)

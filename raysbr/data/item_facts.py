@@ -1,11 +1,13 @@
 """What a shop's table says of one domain's items."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Kind = Literal["text", "category", "list", "number", "vector"]
 ID, AVAILABLE = "id", "available"
@@ -32,6 +34,17 @@ class ItemFacts:
         if AVAILABLE not in self.table.column_names or moment is None:
             return np.arange(len(self.table))
         return np.flatnonzero(self.table[AVAILABLE].fill_null(moment).to_numpy() <= moment)
+
+    def without(self, ids: Sequence[str]) -> "ItemFacts":
+        is_among = pc.is_in(self.table[ID], pa.array(ids, pa.string()))
+        return ItemFacts(self.table.filter(pc.invert(is_among)), self.kinds)
+
+    def available_from(self, rows: "np.ndarray[Any, np.dtype[np.intp]]") -> dict[str, int]:
+        """By id, the dates of those of these rows that have one."""
+        if AVAILABLE not in self.table.column_names:
+            return {}
+        dated = self.table.select([ID, AVAILABLE]).take(rows).drop_null()
+        return dict(zip(dated[ID].to_pylist(), dated[AVAILABLE].to_pylist(), strict=True))
 
     def to_bytes(self) -> bytes:
         with pa.ipc.new_stream(stored := pa.BufferOutputStream(), self.table.schema) as stream:

@@ -55,7 +55,7 @@ READING_KEYS = (
     "format", "session_column", "user_column", "item_column", "time_column", "order_column",
     "domain_column", "event_column", "time_format", "skip_incomplete", "group_by", "session_gap",
     "event_types", "domains", "drop_duplicates", "min_prefix", "encoding", "prefix_column",
-    "rating_column", "min_rating", "collapse_repeats", "target_event", "item_kinds",
+    "rating_column", "min_rating", "collapse_repeats", "target_event", "item_kinds", "trust_times",
 )  # fmt: skip
 
 
@@ -92,6 +92,7 @@ class DataOptions(Settings):
     prefix_column: str | None = None
     rating_column: str | None = None
     time_format: str | None = None
+    trust_times: bool = False
     skip_incomplete: bool = False
 
     group_by: GroupBy | None = None

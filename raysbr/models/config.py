@@ -39,6 +39,10 @@ class ModelConfig(Settings):
         """With the settings that follow the number of training cases filled in."""
         return self
 
+    def resized(self, cases: int, new_cases: int) -> Self:
+        """With the settings that followed one number of training cases following another."""
+        return self
+
     def notes(self, has_time: bool) -> list[str]:
         """What a reader must know about running this config on such data."""
         return []
@@ -132,9 +136,18 @@ class NeuralConfig(ModelConfig):
     def sized(self, cases: int) -> Self:
         if self.epochs:
             return self
-        epochs = min(max(-(-CASES_TO_SEE // max(cases, 1)), self.fewest_epochs), MOST_EPOCHS)
+        epochs = self._epochs_for(cases)
         patience = self.patience or max(epochs // 3, 3)
         return self.model_copy(update={"epochs": epochs, "patience": patience})
+
+    def resized(self, cases: int, new_cases: int) -> Self:
+        # `sized` always leaves a patience, and epochs that were given come without one.
+        if not self.patience or self.epochs != self._epochs_for(cases):
+            return self
+        return self.model_copy(update={"epochs": self._epochs_for(new_cases)})
+
+    def _epochs_for(self, cases: int) -> int:
+        return min(max(-(-CASES_TO_SEE // max(cases, 1)), self.fewest_epochs), MOST_EPOCHS)
 
     def unused(self, has_time: bool) -> set[str]:
         unused = super().unused(has_time)

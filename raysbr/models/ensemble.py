@@ -110,8 +110,9 @@ class Ensemble(Model):
             torch.full((size,), -1).index_copy_(0, each, torch.arange(len(each)))
             for size, each in zip(sizes, columns, strict=True)
         ]
-        length = member.config.max_length
-        reads_less = length < self.config.max_length or list(map(len, columns)) != sizes
+        length, original = member.config.max_length, member.catalogues[domain].original
+        differs = [a.ids != b.ids for a, b in zip(member.catalogues, self.catalogues, strict=True)]
+        reads_less = length < self.config.max_length or any(differs)
 
         def score(batch: Batch) -> Tensor:
             device = batch.target.device
@@ -120,10 +121,11 @@ class Ensemble(Model):
             scores = own_scorer(batch).float()
             if member.gives_votes:
                 votes = scores.clamp(min=0)
-                scores = votes.div_(votes.sum(1, keepdim=True).clamp_(min=1e-9) * NO_VOTE).log1p_()
+                total = votes[:, original].sum(1, keepdim=True).clamp_(min=1e-9)
+                scores = votes.div_(total * NO_VOTE).log1p_()
             scores = scores.to(device)
-            if scores.shape[1] < sizes[domain]:
-                lacking = scores.nan_to_num(neginf=0).mean(1, keepdim=True)
+            if differs[domain]:
+                lacking = scores[:, original].nan_to_num(neginf=0).mean(1, keepdim=True)
                 whole = (lacking * (not member.gives_votes)).repeat(1, sizes[domain])
                 scores = whole.index_copy_(1, columns[domain].to(device), scores)
             if not batch.sides[domain].host_length.all():

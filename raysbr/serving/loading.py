@@ -45,4 +45,6 @@ def load_from(
         recommender.model.config = recommender.model.config.model_copy(
             update={"min_item_count": threshold}
         )
+    if saved.training_cases is None:  # Up to 0.2.0, only the record had these.
+        saved.training_cases = manifest.data.summary["examples"]["train"]
     return recommender

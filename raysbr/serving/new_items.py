@@ -32,7 +32,11 @@ def with_new_items(
         for each in model.catalogues
     ]
     tables = read_item_tables(sources, [each.domain for each in model.catalogues], options, kinds)
-    added = [facts for facts, _ in tables]
+    # What is new to a member alone stays out, or that member would score an old item anew.
+    added = [
+        facts and facts.without(catalogue.ids)
+        for (facts, _), catalogue in zip(tables, model.catalogues, strict=True)
+    ]
     # In an ensemble, a member that cannot take them keeps its vocabulary.
     grown = [
         each if obstacle else _grown(own_name, each, added)
@@ -80,13 +84,14 @@ def _grown(name: str, model: Model, added: Sequence[ItemFacts | None]) -> Model:
 def _extended(catalogue: Catalogue, facts: ItemFacts | None) -> Catalogue:
     if facts is None or (old := catalogue.features) is None:
         return catalogue
-    known, ids = set(catalogue.ids), facts.ids.to_pylist()
-    rows = np.flatnonzero([item not in known for item in ids])
+    rows = np.arange(len(facts.table))
     new = Features.encoded(old.encoders, facts, rows)
     titles = old.titles and old.titles + (new.titles or [])
     return replace(
         catalogue,
-        ids=catalogue.ids + [ids[row] for row in rows],
+        ids=catalogue.ids + facts.ids.to_pylist(),
         counts=np.r_[catalogue.counts, np.zeros(len(rows), np.int64)],
         source=Features(old.encoders, np.vstack([old.matrix, new.matrix]), titles),
+        available_from={**catalogue.available_from, **facts.available_from(rows)},
+        added=catalogue.added + len(rows),
     )

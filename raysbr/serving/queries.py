@@ -1,9 +1,12 @@
 """One request for recommendations, with ids that mean what they mean in a log."""
 
+import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from raysbr.data.reading.cleaning import PADDING
@@ -28,8 +31,23 @@ def _as_ids(items: Any) -> list[str]:
     return [_as_text(item) for item in (np.asarray(items) if hasattr(items, "dtype") else items)]
 
 
+def _as_seconds(time: Any) -> Any:
+    """A date in ISO 8601 is in UTC unless it has an offset, as in a log."""
+    if isinstance(time, str) and not re.fullmatch(r"[\d.]+", time := time.strip()):
+        try:
+            time = datetime.fromisoformat(time)
+        except ValueError:
+            raise ValueError(
+                f"{time!r:.60} is no time. Give seconds since 1970, or 2024-01-31T12:00:00Z"
+            ) from None
+    if isinstance(time, datetime | np.datetime64):
+        return pd.to_datetime(time, utc=True).timestamp()
+    return time
+
+
 Ids = Annotated[list[str], BeforeValidator(_as_ids)]
-Seconds = Annotated[float, Field(gt=-1e11, lt=1e11)]  # milliseconds since 1970 are larger
+# Milliseconds since 1970 are larger.
+Seconds = Annotated[float, Field(gt=-1e11, lt=1e11), BeforeValidator(_as_seconds)]
 
 
 class Stock(Settings):
@@ -37,6 +55,13 @@ class Stock(Settings):
 
     only: Ids | None = None
     exclude: Ids = Field(default_factory=list)
+
+
+class ListOptions(Settings):
+    """What a request asks of all of its lists."""
+
+    top: int = 20
+    exclude_seen: bool = False
 
 
 class Query(Stock):

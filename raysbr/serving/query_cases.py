@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from raysbr.data.dataset import MICROSECONDS
+from raysbr.data.dataset import MICROSECONDS, now
 from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
+from raysbr.data.reading.times import SMALL_SECONDS
 from raysbr.models.base import Model
 from raysbr.serving.queries import Query
 
@@ -42,8 +43,16 @@ def cases_of(
         known.append(Stream(codes[kept], time, edges[:-1], edges[1:], edges, kind[kept]))
     nothing = np.zeros(len(queries), np.int32)
     domains = np.full(len(queries), domain, np.int8)
-    cases = Cases(tuple(known), domains, nothing, nothing, nothing.astype(bool), tuple(whole))
-    return cases, list(unknown)
+    per_case = domains, nothing, nothing, nothing.astype(bool)
+    asked_at = np.array([_asked_at(query) for query in queries], np.int64)
+    return Cases(tuple(known), *per_case, tuple(whole), asked_at=asked_at), list(unknown)
+
+
+def _asked_at(query: Query) -> int:
+    """The time of the last click. Small numbers give dwell times, and tell no date."""
+    if query.times and query.times[-1] > SMALL_SECONDS:
+        return round(query.times[-1] * MICROSECONDS)
+    return now()
 
 
 def _events(

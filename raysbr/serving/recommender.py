@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from os import PathLike, fspath
 from typing import Any
 
@@ -25,6 +26,7 @@ from raysbr.training.ranking import top_items
 from raysbr.training.saved import load_model
 
 Id = str | float | np.number
+Time = float | str | datetime
 
 
 @dataclass(frozen=True)
@@ -110,18 +112,18 @@ class Recommender:
         self,
         items: Iterable[Id],
         *,
-        times: Sequence[float] | None = None,
+        times: Sequence[Time] | None = None,
         types: Sequence[str] | None = None,
         domain: str | None = None,
         other_items: Iterable[Id] = (),
-        other_times: Sequence[float] | None = None,
+        other_times: Sequence[Time] | None = None,
         other_types: Sequence[str] | None = None,
         top: int = 20,
         exclude_seen: bool = False,
         only: Iterable[Id] | None = None,
         exclude: Iterable[Id] = (),
     ) -> Recommendation:
-        """The next items, among `only` and without `exclude`. Times are in seconds."""
+        """The next items, among `only` and without `exclude`. Times are seconds or dates."""
         given = {"items": items, "times": times, "domain": domain, "only": only, "exclude": exclude}
         given |= {"other_items": other_items, "other_times": other_times}
         given |= {"types": types, "other_types": other_types}
@@ -148,14 +150,18 @@ class Recommender:
             cases, unknown_ids = cases_of(group, domain, self.model, self.index_of, collapses)
             if domain not in self._listers:
                 self._listers[domain] = Lister(self.model, domain)
-            batcher = Batcher(cases, self.model.config.max_length)
-            for lists in self._listers[domain].lists(cases, batcher, np.arange(len(group))):
+            lister, batcher = self._listers[domain], Batcher(cases, self.model.config.max_length)
+            for lists in lister.lists(cases, batcher, np.arange(len(group))):
                 for row, scores, codes in zip(
                     lists.rows, lists.scores.numpy(), lists.unknown, strict=True
                 ):
                     query = group[row]
                     seen = Stock(exclude=query.items) if exclude_seen else None
                     limits = for_all + self._limits([query, seen], domain)
+                    if len(lister.dated):
+                        released = np.ones(len(lister.catalogue), bool)
+                        released[lister.unreleased(cases, np.array([row]))[1]] = False
+                        limits.append(_Allowed(released, None, set()))
                     own = [
                         None if code == NO_ITEM else unknown_ids[UNKNOWN - code] for code in codes
                     ]

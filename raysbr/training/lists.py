@@ -1,7 +1,7 @@
 """The scores from which a user's list is drawn. Evaluation and serving both read them here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -62,7 +62,11 @@ class Lister:
         self.model, self.domain = model.eval(), domain
         self.score = model.scorer(domain)
         self.new_repeats: float = getattr(model.config, "new_repeats", 0)
-        self.counts = torch.tensor(model.catalogues[domain].counts, dtype=torch.float32)
+        self.catalogue = catalogue = model.catalogues[domain]
+        self.counts = torch.tensor(catalogue.counts, dtype=torch.float32)
+        dates = catalogue.available_from
+        self.dated = np.flatnonzero([item in dates for item in catalogue.ids] if dates else [])
+        self.dates = np.array([dates[catalogue.ids[column]] for column in self.dated], np.int64)
 
     def lists(
         self, cases: Cases, batcher: Batcher, rows: NDArray[np.intp], size: int | None = None
@@ -74,7 +78,20 @@ class Lister:
         for first, batch in zip(
             range(0, len(rows), size), batcher.batches(rows, size), strict=True
         ):
-            yield self._lists(batch, clicks, rows[first : first + size])
+            lists = self._lists(batch, clicks, rows[first : first + size])
+            if len(self.dated):
+                row, column = self.unreleased(cases, lists.rows)
+                scores = lists.scores.clone()  # POP's rows share their memory.
+                scores[row, column] = -torch.inf
+                lists = replace(lists, scores=scores)
+            yield lists
+
+    def unreleased(
+        self, cases: Cases, rows: NDArray[np.intp]
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The cells of these cases' scores whose item is not available yet."""
+        row, place = np.nonzero(cases.request_times(self.domain, rows)[:, None] < self.dates)
+        return row, self.dated[place]
 
     @torch.no_grad()
     def ranked(
@@ -82,7 +99,8 @@ class Lister:
     ) -> Iterator[Ranked]:
         """Where the head alone makes a list, its scores are ranked a block at a time."""
         score, is_plain = self.score, np.zeros(len(rows), bool)
-        if isinstance(score, HeadScorer) and self.model.candidate_floor is None:
+        lists_all = self.model.candidate_floor is None and not len(self.dated)
+        if isinstance(score, HeadScorer) and lists_all:
             is_plain = (cases.input_length[rows] > 0) & bool(score.items.sum().isfinite())
             if self.new_repeats:
                 is_plain &= ~cases.has_unknown_input[rows]
@@ -119,7 +137,7 @@ class Lister:
             back = np.arange(1, own.shape[1] + 1)
             filler = floor[:, None] - step[:, None] * back
             if odds:
-                total = scores.logsumexp(1, keepdim=True).cpu().numpy()
+                total = scores[:, self.catalogue.original].logsumexp(1, keepdim=True).cpu().numpy()
                 filler = np.where(has_floor, filler, total + np.log(odds / back))
             scores, unknown = _with_own(scores, own, floor, filler.astype(np.float32))
         return Lists(rows, scores, unknown, has_nan)

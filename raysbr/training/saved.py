@@ -40,6 +40,7 @@ class SavedDomain(BaseModel):
     clicks: list[int]
     event_types: list[str] = []
     features: SavedFeatures | None = None
+    available_from: dict[str, int] = {}  # by id, in microseconds since 1970
 
 
 class TrainingData(BaseModel):
@@ -55,6 +56,7 @@ class TrainingData(BaseModel):
     min_length: int = 1
     seed: int = 0
     epochs: int | None = None  # of its config's, those that it trained
+    training_cases: int | None = None  # which the default number of epochs follows
 
     @classmethod
     def of(cls, log: Log, fold: FoldSpec, **others: Any) -> Self:
@@ -91,6 +93,7 @@ def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> N
             items=each.ids,
             clicks=each.counts.tolist(),
             event_types=list(each.kinds),
+            available_from=dict(each.available_from),
         )
         if each.features:
             domain.features, arrays = saved_features.stored(each.features, index)
@@ -146,6 +149,7 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
                 np.array(d.clicks, np.int64),
                 tuple(d.event_types),
                 saved_features.restored(d.features, index, tensors) if d.features else None,
+                d.available_from,
             )
             for index, d in enumerate(saved.domains)
         ]
@@ -169,7 +173,7 @@ def _ensemble(
     for place, member in enumerate(config.members):
         columns = [tensors[f"{COLUMNS}.{place}.{d}"].numpy() for d in range(len(catalogues))]
         own = [
-            whole if len(rows) == len(whole) else whole.take(rows)
+            whole if np.array_equal(rows, np.arange(len(whole))) else whole.take(rows)
             for whole, rows in zip(catalogues, columns, strict=True)
         ]
         members.append(build_model(member.model, config_of(member), own, has_time))

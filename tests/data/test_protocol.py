@@ -39,7 +39,7 @@ def test_the_simulated_shop_says_what_it_is():
 
 def test_sessions_go_whole_to_the_period_of_their_last_click(clicks, load):
     assert load(clicks).summary["examples"] == {"train": 240, "validation": 30, "test": 30}
-    clicks.loc[3, "timestamp"] += 10**6
+    clicks.loc[3, "timestamp"] += 100 * 3600
     dataset = load(clicks)
     assert sizes(dataset) == [80, 10, 10]
     assert (dataset.log.period[:4] == Period.TEST).all()

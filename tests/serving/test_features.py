@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import raysbr
+from raysbr.contract import SPARSE
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
@@ -137,3 +138,27 @@ def test_a_request_is_collapsed_as_the_log_was(cli, tmp_path, without_ray):
     recommender = raysbr.load_recommender("s")
     assert recommender.recommend([1, 1, 2, 2, 1]) == recommender.recommend([1, 2, 1])
     assert copy.deepcopy(recommender).recommend([1, 2]) != recommender.recommend([1, 2, 1])
+
+
+@pytest.mark.parametrize("types", [1, 3, 150])
+def test_a_test_event_of_a_new_type_leaves_validation_as_it_is(types):
+    log = simulate(Shop(**TINY))
+    log["event_type"] = [f"type {number % types}" for number in range(len(log))]
+    newest = log.session_id == log.session_id[log.timestamp.idxmax()]
+    changed = log.assign(event_type=log.event_type.mask(newest, "a new type"))
+    scores = [
+        raysbr.train_model("stamp", each, epochs=1, settings={"dim": 8})["validation"]
+        for each in (log, changed)
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_a_weak_table_costs_nothing():
+    """Genres that say nothing of the clicks, on a sparse simulated log."""
+    log = simulate(SPARSE)
+    items, rng = log.item_id.unique(), np.random.default_rng(0)
+    genres = pd.DataFrame({"item_id": items, "genre": rng.choice(list("abcdefgh"), len(items))})
+    with_genres, without = (
+        raysbr.train_model("stamp", log, items=table, epochs=3) for table in (genres, None)
+    )
+    assert with_genres["validation"]["recall_at_20"] > 0.95 * without["validation"]["recall_at_20"]

@@ -28,7 +28,7 @@ class Events:
     domains: tuple[str, ...]
     histories: bool  # sequences are users' whole histories, not sessions
     is_target: NDArray[np.bool_] | None = None  # of ready-made cases; otherwise any event may be
-    kind: NDArray[np.int8] | None = None  # its type, as an index into `kinds`
+    kind: NDArray[np.signedinteger] | None = None  # its type, as an index into `kinds`
     kinds: tuple[str, ...] = ()
 
     def __len__(self) -> int:

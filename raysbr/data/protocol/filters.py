@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from raysbr.data.dataset import CaseRules, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.events import Events, opens_run, sort_order
+from raysbr.data.protocol.stray_times import HINT, describe_stray, is_stray
 from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
 
@@ -45,11 +46,29 @@ def apply_filters(
     events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft
 ) -> Events:
     """Before the split. By default it removes no case, since it sees the held-out future."""
+    if not options.trust_times:
+        events = _drop_stray_times(events, draft)
     if options.drops_held_out:
         return _filter_as_the_papers(events, options, ready_made, draft)
     if ready_made or events.histories or options.min_length == 1:
         return events
     return _drop_short(events, MIN_LENGTH, draft)
+
+
+def _drop_stray_times(events: Events, draft: SummaryDraft) -> Events:
+    """Those that are left have no neighbour with a real time. A test file decides nothing."""
+    if events.time is None:
+        return events
+    stray = np.zeros(len(events), bool)
+    for side in (Period.TRAIN, Period.VALIDATION):
+        on_side = events.period == side
+        stray[on_side] = is_stray(events.time[on_side])
+    if not stray.any():
+        return events
+    draft.notes.append(
+        f"{describe_stray(events.time[stray])} Sequences with no other time are left out. {HINT}"
+    )
+    return drop(events, stray, "stray times (--trust-times)", draft)
 
 
 def _filter_as_the_papers(

@@ -1,7 +1,7 @@
 """Folds: a vocabulary, the cases that are fitted and the cases that are scored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from raysbr.data.dataset import FoldSpec, Log
+from raysbr.data.dataset import FoldSpec, Log, now
 from raysbr.data.features import Features, FeatureSource
 from raysbr.data.protocol.events import number_runs, opens_run
 
 SORTED_AT_ONCE = 1 << 15
+MOST_KINDS = 100
 UNKNOWN = -1  # and below: each item outside the vocabulary has a negative code of its own
 
 
@@ -26,6 +27,8 @@ class Catalogue:
     counts: NDArray[np.int64]  # 0 for an item that only the item table has
     kinds: tuple[str, ...] = ()  # the types of event
     source: FeatureSource | Features | None = None
+    available_from: Mapping[str, int] = field(default_factory=dict)  # no list has them earlier
+    added: int = 0  # the last items, which came after the fit
 
     @property
     def features(self) -> Features | None:
@@ -34,10 +37,17 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def original(self) -> slice:
+        """The items of the fit. A figure over all items reads these, so that none moves later."""
+        return slice(len(self) - self.added)
+
     def take(self, rows: NDArray[np.intp]) -> "Catalogue":
         ids, features = [self.ids[row] for row in rows], self.features
         source = features.take(rows) if features else None
-        return Catalogue(self.domain, ids, self.counts[rows], self.kinds, source)
+        return Catalogue(
+            self.domain, ids, self.counts[rows], self.kinds, source, self.available_from
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,7 @@ class Cases:
     repeat: NDArray[np.bool_]  # the target was clicked earlier in the sequence
     with_unknown: tuple[Stream, ...] = ()  # as `streams`, with unknown items, if there are any
     is_scored_kind: NDArray[np.bool_] | None = None  # of the target, under --target-event
+    asked_at: NDArray[np.int64] | None = None  # of requests, which need not have times
 
     def __len__(self) -> int:
         return len(self.target)
@@ -86,6 +97,15 @@ class Cases:
             self.domain, [s.time[s.end - 1] for s in self.streams if s.time is not None]
         )
 
+    def request_times(self, domain: int, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        """When these cases' lists are asked for: at their last click or, without times, now."""
+        if self.asked_at is not None:
+            return self.asked_at[rows]
+        clicks = (self.with_unknown or self.streams)[domain]
+        if clicks.time is None:
+            return np.full(len(rows), now())
+        return clicks.time[clicks.end[rows] - 1]
+
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
         streams, with_unknown = (
             tuple(replace(s, start=s.start[rows], end=s.end[rows]) for s in each)
@@ -93,7 +113,8 @@ class Cases:
         )
         per_case = self.domain[rows], self.target[rows], self.group[rows], self.repeat[rows]
         is_scored_kind = None if self.is_scored_kind is None else self.is_scored_kind[rows]
-        return Cases(streams, *per_case, with_unknown, is_scored_kind)
+        asked_at = None if self.asked_at is None else self.asked_at[rows]
+        return Cases(streams, *per_case, with_unknown, is_scored_kind, asked_at)
 
     @property
     def is_held_back(self) -> NDArray[np.bool_]:
@@ -143,16 +164,21 @@ def fitted_events(log: Log, spec: FoldSpec) -> NDArray[np.bool_]:
 def make_fold(log: Log, spec: FoldSpec) -> Fold:
     """Reads no event outside the fitted and the scored ones."""
     catalogues, in_fit = [], fitted_events(log, spec)
+    kinds, fits_whole_log = _fitted_kinds(log, in_fit), np.isin(log.period, spec.fitted).all()
     for domain, name in enumerate(log.domains):
         fitted = log.item[in_fit & (log.domain == domain)]
         counts = np.bincount(fitted, minlength=len(log.item_ids))
         codes = np.flatnonzero(counts >= spec.rules.min_item_count)
         ids = log.item_ids.take(codes).to_numpy(zero_copy_only=False)
         clicks, facts = counts[codes], log.items[domain] if log.items else None
+        upcoming: dict[str, int] = {}
         if facts:
             known = facts.known_at(
                 None if log.time is None else int(log.time[in_fit].max(initial=0))
             )
+            if fits_whole_log:  # No event is left that a later item's row could give away.
+                every = np.arange(len(facts.table))
+                known, upcoming = every, facts.available_from(np.setdiff1d(every, known))
             listed = facts.ids.take(known)
             listed = listed.filter(pc.invert(pc.is_in(listed, log.item_ids.take(codes))))
             code = pc.index_in(listed, log.item_ids).fill_null(UNKNOWN).to_numpy()
@@ -162,8 +188,17 @@ def make_fold(log: Log, spec: FoldSpec) -> Fold:
         order = np.argsort(pd.util.hash_array(ids, categorize=False), kind="stable")
         names = ids[order].tolist()
         source = FeatureSource(facts, known, names) if facts else None
-        catalogues.append(Catalogue(name, names, clicks[order], log.kinds, source))
+        catalogues.append(Catalogue(name, names, clicks[order], kinds, source, upcoming))
     return fold_with_vocabulary(log, catalogues, spec)
+
+
+def _fitted_kinds(log: Log, in_fit: NDArray[np.bool_]) -> tuple[str, ...]:
+    """The commonest types among the fitted events. One type alone tells nothing."""
+    if log.kind is None:
+        return ()
+    counts = np.bincount(log.kind[in_fit & (log.kind >= 0)])
+    commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_KINDS)]
+    return tuple(log.kinds[code] for code in sorted(commonest)) if len(commonest) > 1 else ()
 
 
 def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSpec) -> Fold:
@@ -182,8 +217,8 @@ def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSp
     )
     if not rules.score_unknown:
         visible &= is_known
-    # A saved model has its own numbers for the types.
-    own = [catalogues[0].kinds.index(k) if k in catalogues[0].kinds else -1 for k in log.kinds]
+    # A model has its own numbers for the types.
+    own = pd.Index(catalogues[0].kinds).get_indexer(pd.Index(log.kinds))
     kind = None if log.kind is None else np.array([*own, -1], np.int8)[log.kind]
     scored = _cases(log, known, kind, visible, in_scored, rules.min_prefix)
     return Fold(

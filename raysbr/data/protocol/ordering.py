@@ -12,6 +12,7 @@ from raysbr.data.dataset import MICROSECONDS, Period
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.events import NOBODY, Events, encode, number_runs, opens_run, sort_order
 from raysbr.data.protocol.filters import collapse_repeats
+from raysbr.data.protocol.stray_times import with_stray_times_replaced
 from raysbr.data.protocol.ties import shuffle_sorted_ties
 from raysbr.data.reading.cleaning import NO_ID, is_one_of
 from raysbr.data.reading.shapes import IS_TARGET
@@ -21,7 +22,6 @@ from raysbr.errors import InputError
 
 Table = dict[str, pa.ChunkedArray]
 ONLY_DOMAIN = "all"
-MOST_KINDS = 100
 _LISTED_LABELS = 20
 
 
@@ -64,6 +64,8 @@ def arrange(
         sequence[is_held_out] |= period[is_held_out].astype(np.int64) << 61
     if time is None:
         sequence = pd.factorize(sequence)[0]
+    elif not options.trust_times:
+        time = with_stray_times_replaced(time, sequence, period, draft)
     rows = sort_order(sequence, time, period, None if time is None else domain, order)
     events = Events(
         key,
@@ -170,17 +172,14 @@ def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDA
 
 def _code_kinds(
     table: Table, options: DataOptions
-) -> tuple[NDArray[np.int8] | None, tuple[str, ...]]:
-    """The commonest types of event. The others, and events without a type, get NOBODY."""
+) -> tuple[NDArray[np.signedinteger] | None, tuple[str, ...]]:
+    """The types of event. An event without a type gets NOBODY."""
     if "event" not in table or options.literal_order:
         return None, ()
     labels, wanted = pc.utf8_lower(table["event"]), {name.lower() for name in options.event_types}
-    names = sorted(
-        [n for n in _count_labels(labels) if n and (n in wanted or not wanted)][:MOST_KINDS]
-    )
-    return pc.index_in(labels, pa.array(names, pa.string())).fill_null(NOBODY).to_numpy().astype(
-        np.int8
-    ), tuple(names)
+    names = sorted(n for n in _count_labels(labels) if n and (n in wanted or not wanted))
+    codes = pc.index_in(labels, pa.array(names, pa.string())).fill_null(NOBODY).to_numpy()
+    return codes.astype(np.min_scalar_type(-len(names) - 1)), tuple(names)
 
 
 def _lower_ratings(table: Table, options: DataOptions, events: int) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ Times = NDArray[np.int64]
 
 WITH_OFFSET, WITHOUT_OFFSET = "dates with a UTC offset", "dates without an offset, taken as UTC"
 ASSUMED_SECONDS = "small numbers, taken as seconds"
+SMALL_SECONDS = 1e8  # Up to here, a number of seconds is more likely an offset than a date in 1973.
 UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _PER_UNIT = {"s": MICROSECONDS, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
 _UNIT_BOUNDS = (1e11, 1e14, 1e17)  # 1973 in the finer unit, and the year 5138 in the coarser
@@ -118,7 +119,7 @@ def _from_numbers(columns: Columns, unit: str | None, trusting: bool) -> tuple[T
         unit, reading = list(UNITS.items())[size]
         odd = (numbers >= 1e11 * 1000**size) | (numbers < 1e8 * 1000**size) & (typical > 5e8)
         columns.refuse("time", odd, f"does not fit the column's other times, which are {reading}")
-        reading = reading if typical > 1e8 else ASSUMED_SECONDS
+        reading = reading if typical > SMALL_SECONDS else ASSUMED_SECONDS
     if unit == "excel":
         numbers = np.round((numbers - _EXCEL_DAYS_TO_1970) * 86_400_000.0)
         unit = "ms"  # a day number is no finer

@@ -31,8 +31,8 @@ class Pop(CountingModel):
 
 def popularity(catalogue: Catalogue) -> Tensor:
     """From 0 to below 1, in the order of clicks. Steps are even, so that fp32 keeps them apart."""
-    levels, level = np.unique(catalogue.counts, return_inverse=True)
-    return torch.tensor(level / len(levels), dtype=torch.float32)
+    levels = np.unique(catalogue.counts[catalogue.original])
+    return torch.tensor(levels.searchsorted(catalogue.counts) / len(levels), dtype=torch.float32)
 
 
 def or_popular(scores: Tensor, popular: Tensor) -> Tensor:

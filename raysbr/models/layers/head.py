@@ -101,10 +101,14 @@ class Head(nn.Module):
             return self.look_up(items.flatten()).unflatten(0, items.shape)
         if self.content is None:
             return self.items(items, self.config.scoring == "cosine")
-        return self._scaled(self.content(self.items(items), items))
+        return self._with_content(self.items(items), items)
 
-    def _scaled(self, vectors: Tensor) -> Tensor:
-        return unit(vectors) if self.config.scoring == "cosine" else vectors
+    def _with_content(self, own: Tensor, items: Tensor) -> Tensor:
+        assert self.content is not None
+        vectors = self.content(own, items)
+        if self.config.scoring == "cosine":
+            return self.content.at_unit_length(vectors, items)
+        return vectors
 
     def _session(self, encoded: Tensor, own_items: Tensor, clicks: Clicks) -> Tensor:
         """The vector that scores the items, from the encoder's and those of `clicks.distinct`."""
@@ -131,10 +135,11 @@ class Head(nn.Module):
 
     def all_items(self) -> Tensor:
         if self.content is None:
-            return self._scaled(self.items.weight)
+            table = self.items.weight
+            return unit(table) if self.config.scoring == "cosine" else table
         every = torch.arange(len(self.items), device=self.items.weight.device)
         parts = zip(self.items.weight.split(ITEMS_AT_ONCE), every.split(ITEMS_AT_ONCE), strict=True)
-        return torch.cat([self._scaled(self.content(*part)) for part in parts])
+        return torch.cat([self._with_content(*part) for part in parts])
 
     def scores(self, vectors: Tensor, clicks: Clicks, all_items: Tensor) -> Tensor:
         return self.factored_scores(vectors, clicks, all_items).whole()

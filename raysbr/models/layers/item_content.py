@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.models.config import NeuralConfig
+from raysbr.models.layers.kernels import unit
 from raysbr.models.layers.products import resized, rounded_rows, step_dtype
 
-HALF_TRUSTED_CLICKS = 10  # at which an item's own embedding has half of its full weight
+HALF_TRUSTED_CLICKS = 10  # at which an own embedding has half its weight, beside full features
+UNSAID_LENGTH = 0.3  # of the own embedding that an item without a click would have
 
 
 def _chosen_features(config: NeuralConfig, catalogue: Catalogue) -> np.ndarray:
@@ -51,12 +53,26 @@ class ItemContent(nn.Module):
     def __init__(self, config: NeuralConfig, catalogue: Catalogue) -> None:
         super().__init__()
         matrix, clicks = _chosen_features(config, catalogue), torch.tensor(catalogue.counts)
-        gate = clicks / (clicks + HALF_TRUSTED_CLICKS * bool(matrix.shape[1])).clamp(min=1)
+        strength = self.unsaid = 0.0
+        if matrix.shape[1] and (features := catalogue.features):
+            strength = min(features.strength(config.left_out_columns), 1)
+            self.unsaid = UNSAID_LENGTH * (1 - strength)
+        gate = clicks / (clicks + HALF_TRUSTED_CLICKS * strength).clamp(min=1)
         self.register_buffer("features", torch.tensor(matrix), persistent=False)
         self.register_buffer("gate", gate[:, None], persistent=False)
         self.weight = (
             nn.Parameter(torch.empty(config.dim, matrix.shape[1])) if matrix.shape[1] else None
         )
+
+    def at_unit_length(self, vectors: Tensor, items: Tensor) -> Tensor:
+        """An item without a click stays shorter, by what weak features leave unsaid about it.
+
+        At full length, all such items of one genre would crowd the top of a list.
+        """
+        if self.training or not self.unsaid:  # Training meets no such item.
+            return unit(vectors)
+        unsaid = self.unsaid * (self.gate.index_select(0, items) == 0)
+        return vectors / torch.hypot(vectors.norm(dim=1, keepdim=True), unsaid).clamp(min=1e-12)
 
     def forward(self, own: Tensor, items: Tensor) -> Tensor:
         gate = self.gate.index_select(0, items)

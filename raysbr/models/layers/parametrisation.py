@@ -9,8 +9,10 @@ from typing import Literal
 
 from torch import nn
 
+from raysbr.data.features import FULL_WIDTH
 from raysbr.models.config import NeuralConfig
 from raysbr.models.layers.input_skip import InputSkip
+from raysbr.models.layers.item_content import ItemContent
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.repeats import RepeatBonus
 
@@ -21,10 +23,14 @@ Role = Literal["bonus", "fixed", "matrix", "vector"]
 
 def initialise(model: nn.Module, config: NeuralConfig) -> None:
     """Under width scaling, a matrix keeps its input's length and a table's rows have length 1."""
+    of_features = {each.weight for each in model.modules() if isinstance(each, ItemContent)}
     for name, parameter, role in _roles(model, config):
         scaled = config.width_scaling and role in ("matrix", "vector")
         if parameter.dim() > 1:
             std = parameter.shape[-1] ** -0.5 if scaled else config.init_std
+            if scaled and parameter in of_features:
+                # Features have length 1 at any width, so a few would start far too long.
+                std = min(std, FULL_WIDTH**-0.5)
             nn.init.normal_(parameter, std=std)
         elif scaled and name.endswith("bias"):
             nn.init.zeros_(parameter)
