@@ -22,19 +22,19 @@ REQUIRED = (
 )  # fmt: skip
 _PACKAGE = Path(__file__).parent.parent
 _IDS, _NUMBERS = Array(DataType.string), Array(DataType.double)
-_GIVEN_IDS = AnyType()  # text or whole numbers, which the recommender checks
+_GIVEN = Array(AnyType())  # ids or times, as text or numbers, which the recommender checks
 SIGNATURE = ModelSignature(
     inputs=Schema(
         [
-            ColSpec(Array(_GIVEN_IDS), "items"),
-            ColSpec(_NUMBERS, "times", required=False),
+            ColSpec(_GIVEN, "items"),
+            ColSpec(_GIVEN, "times", required=False),
             ColSpec(_IDS, "types", required=False),
             ColSpec(DataType.string, "domain", required=False),
-            ColSpec(Array(_GIVEN_IDS), "other_items", required=False),
-            ColSpec(_NUMBERS, "other_times", required=False),
+            ColSpec(_GIVEN, "other_items", required=False),
+            ColSpec(_GIVEN, "other_times", required=False),
             ColSpec(_IDS, "other_types", required=False),
-            ColSpec(Array(_GIVEN_IDS), "only", required=False),
-            ColSpec(Array(_GIVEN_IDS), "exclude", required=False),
+            ColSpec(_GIVEN, "only", required=False),
+            ColSpec(_GIVEN, "exclude", required=False),
         ]
     ),
     outputs=Schema(

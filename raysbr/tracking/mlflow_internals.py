@@ -1,8 +1,13 @@
 """Every private part of MLflow that raysbr calls. pyproject.toml allows only tested versions."""
 
+from typing import Any
+
+import mlflow.pyfunc
 from mlflow.store.db import utils as schema
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._tracking_service import utils
+from mlflow.types import Schema
+from mlflow.utils import proto_json_utils
 from sqlalchemy import Engine
 
 ARTIFACT_COLUMNS = (
@@ -19,6 +24,39 @@ OUR_LOCATIONS = """
         WHERE key IN ('raysbr.uid', 'raysbr.weights')
     )
 """
+
+
+_UNCHECKED: list[Schema] = []
+
+
+def leave_requests_unchecked(inputs: Schema) -> None:
+    """A model with these inputs gets its records and params as they were sent.
+
+    MLflow would drop a misspelt field without an error, refuse a field that only some records
+    have, and stack `instances` into arrays, which sessions of different lengths cannot be. Other
+    models in the process are not affected.
+    """
+    if inputs in _UNCHECKED:
+        return
+    _UNCHECKED.append(inputs)
+    validate = mlflow.pyfunc._validate_prediction_input
+    parse = proto_json_utils.parse_instances_data
+    cast = proto_json_utils.cast_df_types_according_to_schema
+
+    def validated(data: Any, params: Any, input_schema: Any, *others: Any, **named: Any) -> Any:
+        if input_schema == inputs:
+            return data, params
+        return validate(data, params, input_schema, *others, **named)
+
+    def parsed(data: Any, schema: Any = None) -> Any:
+        return data["instances"] if schema == inputs else parse(data, schema)
+
+    def casted(pdf: Any, schema: Any) -> Any:
+        return pdf if schema == inputs else cast(pdf, schema)
+
+    mlflow.pyfunc._validate_prediction_input = validated  # type: ignore[attr-defined]
+    proto_json_utils.parse_instances_data = parsed
+    proto_json_utils.cast_df_types_according_to_schema = casted
 
 
 def forget_artifact_locations() -> None:

@@ -19,7 +19,10 @@ class ServedModel(PythonModel):
             _put_on_path(context.artifacts["code"])
         from raysbr.record.folder import Folder
         from raysbr.serving.recommender import Recommender
+        from raysbr.tracking.logged_model import SIGNATURE
+        from raysbr.tracking.mlflow_internals import leave_requests_unchecked
 
+        leave_requests_unchecked(SIGNATURE.inputs)
         # Whoever loads a pyfunc model has already chosen to run its code.
         self.recommender = Recommender(Folder.at(context.artifacts["model"]), trust_code=True)
 
@@ -30,14 +33,15 @@ class ServedModel(PythonModel):
         params: dict[str, Any] | None = None,
     ) -> pd.DataFrame:
         from raysbr.errors import InputError
-        from raysbr.serving.queries import Query
+        from raysbr.serving.queries import ListOptions, Query
 
         try:
             queries = [
                 Query.parse(_given(row), f"row {number}")
-                for number, row in enumerate(model_input.to_dict("records"))
+                for number, row in enumerate(_records(model_input))
             ]
-            answers = self.recommender.answer(queries, **(params or {}))
+            options = ListOptions.parse(params or {}, "params")
+            answers = self.recommender.answer(queries, options.top, options.exclude_seen)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return pd.DataFrame([asdict(answer) for answer in answers])
@@ -51,8 +55,17 @@ def _put_on_path(archive: str) -> None:
     sys.path.insert(0, folder)
 
 
-def _given(row: dict[str, Any]) -> dict[str, Any]:
+def _records(request: Any) -> list[Any]:
+    """MLflow hands over a DataFrame, a list of records, or one record."""
+    if isinstance(request, pd.DataFrame):
+        return list(request.to_dict("records"))
+    return request if isinstance(request, list) else [request]
+
+
+def _given(row: Any) -> dict[str, Any]:
     """Arrays become lists, and an empty cell is a value that was not given."""
+    if not isinstance(row, dict):
+        raise MlflowException.invalid_parameter_value('give records such as {"items": ["12"]}')
     present = {k: v for k, v in row.items() if pd.api.types.is_list_like(v) or not pd.isna(v)}
     return {k: list(v) if pd.api.types.is_list_like(v) else v for k, v in present.items()}
 

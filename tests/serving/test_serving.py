@@ -5,6 +5,7 @@ import shutil
 import sys
 import urllib.error
 import urllib.request
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
@@ -133,7 +134,21 @@ def test_recommend_and_http_agree(model, out, monkeypatch):
             }
             status, body = post(port, {"dataframe_records": [bare | typed]})
             assert (status, body["predictions"][0]["items"]) == (200, expected), body
+        timed = [
+            {k: v for k, v in each.items() if k != "other_times" or v} for each, _ in cases[:4]
+        ]
+        for form in ("dataframe_records", "instances", "inputs"):
+            for spell in (int, lambda t: datetime.fromtimestamp(t, UTC).isoformat()):
+                records = [each | {"times": list(map(spell, each["times"]))} for each in timed]
+                status, body = post(port, {form: records, "params": {"top": 30}})
+                assert status == 200, body
+                assert [row["items"] for row in body["predictions"]] == lists[:4]
         for malformed, cause in [
+            ({"dataframe_records": [bare | {"exlude": ["4"]}]}, "did you mean 'exclude'"),
+            ({"instances": [bare, bare | {"exlude": ["4"]}]}, "row 1: unknown key 'exlude'"),
+            ({"inputs": bare, "params": {"exlude_seen": True}}, "did you mean 'exclude_seen'"),
+            ({"instances": [["1", "2"]]}, "give records"),
+            ({"inputs": [bare | {"times": ["noon"]}]}, "'noon' is no time"),
             ({"dataframe_records": [bare | {"items": [1.5]}]}, "lost digits"),
             ({"dataframe_records": [{"clicks": ["1"]}]}, "items"),
             ({"dataframe_records": [bare | {"times": [1.0] * 99}]}, "99 times"),
