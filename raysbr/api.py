@@ -279,6 +279,7 @@ def refit_model(
     out: File | None = None,
     data_options: Values = None,
     fresh_reading: bool = False,
+    allow_less_data: bool = False,
     register: str | None = None,
     tracking_uri: str | None = None,
     trust_code: bool = False,
@@ -291,7 +292,7 @@ def refit_model(
     with with_threads(threads):
         return refit(
             recommender, options, run, frames["data"], fresh_reading, register,
-            item_frames=frames["items"],
+            item_frames=frames["items"], allow_less_data=allow_less_data,
         )  # fmt: skip
 
 

@@ -2,7 +2,7 @@
 
 import platform
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 PACKAGES = ("torch", "numpy", "pandas", "pyarrow", "ray", "optuna", "mlflow")
 
 

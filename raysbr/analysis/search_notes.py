@@ -65,7 +65,10 @@ def _ensemble_note(experiment: Experiment, search: SearchPlan) -> str:
         return "There is no ensemble: it needs two trials that can win, and the time to mix them."
     last = ensembles[-1]
     if last.choice is None:
-        return f"The ensemble failed, so the best single trial wins: {last.error}"
+        return (
+            f"The ensemble failed, so the best single trial wins: {last.error}. "
+            "The same command tries it again."
+        )
     scores = (
         f"On the {last.choice.cases:,} validation cases that were held back, its "
         f"{metric_label(experiment.manifest.objective)} is {100 * last.choice.score:.2f}, against "

@@ -8,7 +8,7 @@ from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, View, metric_label
 from raysbr.models.registry import short_name
-from raysbr.record.experiment import Experiment, ranked
+from raysbr.record.experiment import Experiment
 
 HEADLINE = ("recall_at_20", "mrr_at_20", "ndcg_at_20")
 ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend", "new_repeats")
@@ -58,11 +58,7 @@ def _sweep_scores(result: ExperimentResult, best: SweepWinner) -> Table:
 
 
 def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
-    manifest = experiment.manifest
-    trials = ranked(experiment.search_trials(), manifest.objective)
-    trials += [
-        trial for trial in experiment.search_trials() if trial.status in ("failed", "running")
-    ]
+    manifest, trials = experiment.manifest, experiment.standings()
     plans = {plan.id: plan for plan in manifest.searches}
     # The best trials' keys come first, since a narrow table loses its last columns.
     spaces = [plans[trial.search].spaces[trial.model] for trial in trials[:limit]]

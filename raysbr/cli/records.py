@@ -117,7 +117,7 @@ def _publish(
     from raysbr.tracking.mirror import Mirror
     from raysbr.tracking.store import Store
 
-    with DriverLock(Experiment.open(Folder.at(out), name).folder):
+    with DriverLock(Experiment.open(Folder.at(out), name).folder, trains=False):
         experiment = Experiment.open(Folder.at(out), name)
         experiment.view = View.parse(cutoffs, metric)
         store = Store.choose(tracking_uri or experiment.manifest.tracking_uri, out)

@@ -67,7 +67,8 @@ def recommend(
     items: Annotated[list[str] | None, typer.Argument(help="Clicks, oldest first.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The length of the list.")] = 20,
     time: Annotated[
-        list[float] | None, typer.Option(help="A click's time in seconds. Once for each item.")
+        list[str] | None,
+        typer.Option(help="A click's time, in seconds or ISO 8601. Once for each item."),
     ] = None,
     types: Annotated[
         list[str] | None, typer.Option("--type", help="An event's type. Once for each item.")
@@ -83,7 +84,7 @@ def recommend(
         typer.Option(metavar="ITEM", help="A click in the other domain. Repeatable."),
     ] = None,
     other_time: Annotated[
-        list[float] | None, typer.Option(help="A time in seconds. Once for each --other.")
+        list[str] | None, typer.Option(help="As --time, once for each --other.")
     ] = None,
     other_types: Annotated[
         list[str] | None,
@@ -251,6 +252,12 @@ def refit(
     name: Annotated[str, typer.Option(help="The new model's name.", show_default=False)],
     register: flags.Register = None,
     fresh_reading: FreshReading = False,
+    allow_less_data: Annotated[
+        bool,
+        typer.Option(
+            "--allow-less-data", help="Fit a log that is far smaller than the source's, or older."
+        ),
+    ] = False,
     threads: flags.Threads = 1,
     device: flags.Device = "auto",
     trust_code: TrustCode = False,
@@ -276,7 +283,16 @@ def refit(
     with redirect_stdout(sys.stderr):
         recommender = load_recommender(source, out, trust_code)
         result = refitting.refit(
-            recommender, data, run, (), fresh_reading, register, placement, show
+            recommender,
+            data,
+            run,
+            (),
+            fresh_reading,
+            register,
+            placement,
+            show,
+            (),
+            allow_less_data,
         )
     screen = console(stderr=as_json)
     screen.print(f"{name} was {result['fitted_on']}. It is in {result['model']}", soft_wrap=True)

@@ -35,6 +35,8 @@ class Nodes:
         self._settled: dict[Compute, Compute] = {}  # from what is asked for to what is reserved
         self._checked: set[tuple[str, bool]] = set()  # node ids, and whether with their GPUs
         self._alive: list[Node] = []
+        self._seen: set[str] = set()  # node ids
+        self.lost = 0  # of those, the number that are gone
         self._polled = self._last_fitted = time.monotonic()
 
     def compute_for(self, model: str) -> Compute:
@@ -64,6 +66,8 @@ class Nodes:
     def check(self) -> None:
         """Raises InputError if a node that is new to us would fail its trials."""
         self._alive, self._polled = alive_nodes(), time.monotonic()
+        self._seen |= {node["NodeID"] for node in self._alive}
+        self.lost = len(self._seen) - len(self._alive)
         if self.embedded:
             return
         with_gpus = any(each.gpus_per_trial for each in self._settled.values())

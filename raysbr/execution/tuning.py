@@ -37,6 +37,7 @@ class _TuneState:
         self.running: dict[str, str] = {}  # from Tune's ids to ours
         self.reserved: dict[str, Compute] = {}
         self.error: Exception | None = None
+        self.lost_nodes: dict[str, int] = {}  # as counted at each trial's start or last death
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()
@@ -61,6 +62,7 @@ class _TuneState:
             self.error = error
             return Searcher.FINISHED
         self.running[tune_id], self.reserved[tune_id] = trial.id, compute
+        self.lost_nodes.setdefault(trial.id, self.nodes.lost)
         return {"trial": trial.model_dump_json(), "compute": compute.model_dump_json()}
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
@@ -80,7 +82,8 @@ class _TuneState:
             cause = describe(error).strip().splitlines()[-1] if error else "no cause is known"
             try:
                 self.nodes.check()
-                self.coordinator.on_death(trial_id, cause)
+                before, self.lost_nodes[trial_id] = self.lost_nodes[trial_id], self.nodes.lost
+                self.coordinator.on_death(trial_id, cause, self.nodes.lost > before)
             except (InputError, RunError) as failure:
                 self.error = failure
 

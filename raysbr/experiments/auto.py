@@ -12,7 +12,7 @@ from raysbr.spaces.space import Space
 from raysbr.training.devices import memory_of
 
 # Rough seconds on one core for a million cases: scored ones, or trained ones for a neural model.
-COUNTING = {"itemknn": 100, "content": 150, "stan": 300, "slist": 100}
+COUNTING = {"pop": 10, "itemknn": 100, "content": 150, "stan": 300, "slist": 100}
 NEURAL = {
     "stamp": 40,
     "narm": 65,

@@ -57,8 +57,10 @@ class _Running:
         name = check_name(run.name or default_name(plan, dataset, job.data, run))
         store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
         refuse_foreign(folder)
-        lock = held.enter_context(DriverLock(folder, stop))
-        experiment = open_experiment(folder, name, plan, dataset, job.data, run, job.command)
+        self.lock = lock = held.enter_context(DriverLock(folder, stop))
+        experiment = open_experiment(
+            folder, name, plan, dataset, job.data, run, job.command, lock.confirm
+        )
         # The stored searches have their final ids.
         planned = {search.id + experiment.manifest.id_suffix for search in plan.searches}
         plan = replace(plan, searches=[s for s in experiment.manifest.searches if s.id in planned])
@@ -90,7 +92,9 @@ class _Running:
         return Result(experiment, result)
 
     def _close_mirror(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if not self.is_published:
+        if self.lock.is_lost:  # The runs are the other driver's now.
+            self.mirror.stop()
+        elif not self.is_published:
             status = "stopped" if isinstance(error, Stopped | KeyboardInterrupt) else "failed"
             self.mirror.close(lambda writer: writer.write_parent(status))
 
@@ -113,6 +117,8 @@ def run_experiments(jobs: Sequence[Job], observer: Observer | None = None) -> li
             if coordinator.has_work():
                 _run_on_ray(coordinator, data, jobs[0].run, stop, [each.mirror for each in running])
                 if stop.is_set():
+                    for each in running:
+                        each.lock.confirm()
                     name = jobs[0].plan.suite or running[0].name
                     raise Stopped(f"{name} is stopped, and its finished epochs are kept. {GO_ON}")
                 if coordinator.has_work() or any(each.coordinator.open_plans for each in running):
@@ -146,7 +152,10 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
         winner = experiment.winner(search.id)
         if experiment.tested_refits(search.id) and not experiment.saved_refit(winner=winner):
             cause = experiment.trials[f"{winner and winner.id}-delivered"].error
-            raise RunError(f"the winner's fit on all of the log failed: {cause}. {GO_ON}")
+            raise RunError(
+                f"the winner's fit on all of the log is not delivered: {cause}. The tested model "
+                "serves in its place, and the same command tries again"
+            )
     if any(
         tested_runs(experiment, s) if s.test_seeds else experiment.winner(s.id)
         for s in plan.searches

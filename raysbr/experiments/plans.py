@@ -134,10 +134,15 @@ def sweep_plan(
         search.delivered_fold = FoldSpec(
             tuple(range(Period.TEST + dataset.windows)), (), dataset.rules
         )
-    baselines = [
-        _baseline(name, dataset, seed)
-        for name in (*BASELINES, *["content"] * bool(dataset.log.items))
-    ]
+    names = (*BASELINES, "content") if dataset.log.items else BASELINES
+    baselines = [_baseline(name, dataset, seed) for name in names]
+    if contenders:  # Its trials are the baselines, so that they can win and are trained once.
+        baselines = [
+            each.model_copy(update={"tried_in": search.id, "trials": 0})
+            for each in baselines
+            if each.model in contenders
+        ]
+        search.trials = max(search.trials, len(baselines))
     return Plan("sweep", search.spaces, [search], baselines=baselines)
 
 

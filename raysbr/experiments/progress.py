@@ -76,6 +76,9 @@ class Standing(Observer):
         can_win = curve and not (trial.refits or trial.barred or trial.error)
         if can_win and experiment.manifest.kind == "sweep":
             self.best[trial.search] = max(self.best.get(trial.search, 0), *curve)
+            for baseline in experiment.manifest.baselines:
+                if (baseline.tried_in, baseline.model) == (trial.search, trial.model):
+                    self.best.setdefault(baseline.id, max(curve))
 
 
 def duration(seconds: float) -> str:

@@ -61,7 +61,7 @@ def publish(
         objective = experiment.manifest.objective
         result["trials_link"] = mirror.store.trials_link(writer.experiment_id, objective)
         leaders = ranked(experiment.search_trials(), objective)[:COMPARED_TRIALS]
-        run_ids = [writer.run_ids[trial.id] for trial in leaders]
+        run_ids = [writer.run_ids[trial.id] for trial in leaders if trial.id in writer.run_ids]
         result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
         writer.attach(_page_and_archive(files, REPORT), "report")
         if best and best["model"]:

@@ -1,26 +1,33 @@
 """A saved model's config, fitted on all of a newer log in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
 import pandas as pd
 
-from raysbr.data.dataset import CaseRules, FoldSpec, Period
+from raysbr.data.dataset import CaseRules, FoldSpec, Log, Period, iso_time
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import fingerprint, read_events, remembered_reading, to_log
 from raysbr.data.protocol.filters import apply_filters
 from raysbr.data.protocol.folds import make_fold
 from raysbr.data.protocol.item_join import with_items
+from raysbr.data.protocol.split import TEST_SHARE
 from raysbr.errors import InputError, RunError
 from raysbr.experiments.options import RunOptions, check_registered_name
-from raysbr.models.ensemble import Ensemble, EnsembleConfig, Member
+from raysbr.models.base import Model
+from raysbr.models.config import ModelConfig
+from raysbr.models.ensemble import ENSEMBLE, Ensemble, EnsembleConfig, Member
 from raysbr.models.registry import config_of, short_name
 from raysbr.record.experiment import check_name
 from raysbr.record.folder import Folder, is_partial
+from raysbr.record.lock import DriverLock
 from raysbr.redaction import describe
 from raysbr.serving.logs import as_remembered, in_model_domains, refuse_cuts
 from raysbr.serving.recommender import Recommender
 from raysbr.tracking.store import Store, configure_mlflow
+from raysbr.training.delivery import CAUSES, score_sample, shortfall
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import training_notes
 from raysbr.training.saved import (
@@ -31,7 +38,10 @@ from raysbr.training.saved import (
     read_description,
     save_model,
 )
-from raysbr.training.trainer import EpochStats, Trainer
+from raysbr.training.trainer import EpochStats, Trainer, epochs_of
+
+LEAST_SHARE = 0.5  # of the source's events
+LOCKS = ".refits"  # No name of a sweep or a refit begins with a dot.
 
 
 class RefitResult(TypedDict):
@@ -54,6 +64,7 @@ def refit(
     placement: Placement | None = None,
     on_epoch: Callable[[str, int, EpochStats], None] = lambda *_: None,
     item_frames: Sequence[pd.DataFrame] = (),
+    allow_less_data: bool = False,
 ) -> RefitResult:
     """The same command again trains nothing, so a job can repeat it after any failure."""
     check_registered_name(register)
@@ -69,10 +80,11 @@ def refit(
     )
     with as_remembered(source, given, fresh_reading) as options:
         events, draft = read_events(options, frames)
-    saved, config = source.saved, source.model.config
+    saved = source.saved
     log = to_log(apply_filters(events, options, False, draft), options, draft)
     log = in_model_domains(with_items(log, tables, options, draft), source)
-    rules = CaseRules(config.min_item_count, options.min_prefix, True, saved.min_length)
+    threshold = source.model.config.min_item_count
+    rules = CaseRules(threshold, options.min_prefix, True, saved.min_length)
     fold, notes = FoldSpec((Period.TRAIN,), (), rules), draft.notes
     data = TrainingData.of(
         log,
@@ -83,22 +95,40 @@ def refit(
         seed=saved.seed,
         epochs=saved.epochs,
     )
-    if not _is_fitted_already(folder, saved, data):
+    if lack := _less_than_the_source(data, saved):
+        if not allow_less_data:
+            raise InputError(f"{lack}. Is the export whole? If so, give --allow-less-data")
+        notes.append(f"{lack}.")
+    if saved.training_cases and saved.events and data.events:
+        data.training_cases = round(saved.training_cases * data.events / saved.events)
+    config = source.model.config
+    if isinstance(config, EnsembleConfig):
+        members = [_resized(member, saved, data) for member in config.members]
+        config = config.model_copy(update={"members": members})
+    else:
         alone = Member(model=saved.model, params=config.model_dump(), epochs=saved.epochs or 0)
-        models = []
-        for member in config.members if isinstance(config, EnsembleConfig) else [alone]:
-            own = config_of(member)
-            fitted = make_fold(log, fold.with_threshold(own.min_item_count))
-            trainer = Trainer(member.model, own, fitted, saved.seed, placement)
-            for epoch in range(1, (member.epochs or trainer.epochs) + 1):
-                on_epoch(short_name(member.model), epoch, trainer.train_epoch())
-            who = "The model" if member is alone else f"The member {short_name(member.model)}"
-            notes += training_notes(who, [], trainer.health())
-            models.append(trainer.model)
-        model = Ensemble.of(config, models) if isinstance(config, EnsembleConfig) else models[0]
-        save_model(folder, saved.model, model, data)
-    if data.fitted_until and saved.fitted_until and data.fitted_until < saved.fitted_until:
-        notes.append("This log ends before the one that the source model was fitted on.")
+        members = [_resized(alone, saved, data)]
+        config, data.epochs = config_of(members[0]), members[0].epochs or None
+
+    with _alone_under(folder) as lock:
+        if not _is_fitted_already(folder, saved.model, config, data):
+            models = []
+            for member in members:
+                own, name = config_of(member), short_name(member.model)
+                fitted = make_fold(log, fold.with_threshold(own.min_item_count))
+                trainer = Trainer(member.model, own, fitted, saved.seed, placement)
+                for epoch in range(1, (member.epochs or trainer.epochs) + 1):
+                    on_epoch(name, epoch, trainer.train_epoch())
+                who = f"The member {name}" if saved.model == ENSEMBLE else "The model"
+                notes += training_notes(who, [], trainer.health())
+                models.append(trainer.model)
+            model = Ensemble.of(config, models) if isinstance(config, EnsembleConfig) else models[0]
+            if not lack:  # A model that was allowed less data may well be worse.
+                _refuse_if_far_worse(model, source.model, log, options.min_prefix, placement)
+            lock.confirm()
+            if not _is_fitted_already(folder, saved.model, config, data):  # A sweep may have begun.
+                save_model(folder, saved.model, model, data)
+        uris = _register(store, folder, register) if register else None
     result: RefitResult = {
         "name": folder.name,
         "model": str(folder),
@@ -106,17 +136,66 @@ def refit(
         "fitted_on": data.describe(),
         "notes": notes,
     }
-    if register:
-        result["model_uri"], result["model_version"] = _register(store, folder, register)
+    if uris:
+        result["model_uri"], result["model_version"] = uris
     return result
 
 
-def _is_fitted_already(folder: Folder, source: SavedModel, data: TrainingData) -> bool:
+def _less_than_the_source(data: TrainingData, source: SavedModel) -> str | None:
+    """How the log looks like an export that was cut off, if it does."""
+    if source.simulated:
+        return None
+    if data.events and source.events and data.events < LEAST_SHARE * source.events:
+        return f"This log has {data.events:,} events, and the source model's had {source.events:,}"
+    if data.fitted_until and source.fitted_until and data.fitted_until < source.fitted_until:
+        return (
+            f"This log ends at {iso_time(data.fitted_until)}, before the source model's, which "
+            f"ended at {iso_time(source.fitted_until)}"
+        )
+    return None
+
+
+def _resized(member: Member, source: SavedModel, data: TrainingData) -> Member:
+    """A length that followed the source's log follows the new one, and stops at the same share."""
+    if not (source.training_cases and data.training_cases and member.epochs):
+        return member
+    before = config_of(member)
+    after = before.resized(source.training_cases, data.training_cases)
+    epochs = max(round(member.epochs * epochs_of(after) / epochs_of(before)), 1)
+    return member.model_copy(update={"params": after.model_dump(), "epochs": epochs})
+
+
+@contextmanager
+def _alone_under(folder: Folder) -> Iterator[DriverLock]:
+    """The lock lies beside the model, whose folder must hold nothing else."""
+    with ExitStack() as held:
+        try:
+            lock = held.enter_context(DriverLock(folder.parent / LOCKS / folder.name))
+        except InputError:
+            raise InputError(f"another refit is writing {folder}. Give another --name") from None
+        yield lock
+
+
+def _refuse_if_far_worse(
+    model: Model, source: Model, log: Log, min_prefix: int, placement: Placement | None
+) -> None:
+    """On the newest cases, where a sound refit is at least as good as its source."""
+    moment = log.sequence if log.time is None else log.time
+    newest = moment >= np.quantile(moment, 1 - TEST_SHARE)
+    ours = score_sample(model, log, newest, min_prefix, placement)
+    if worse := shortfall(ours, score_sample(source, log, newest, min_prefix)):
+        raise RunError(
+            "the new model is not saved, since it is far worse than its source on the newest "
+            f"cases of the log: {worse}. {CAUSES}"
+        )
+
+
+def _is_fitted_already(folder: Folder, model: str, config: ModelConfig, data: TrainingData) -> bool:
     """Refuses a folder that holds anything else. Weights alone are from a run that was killed."""
     if folder.has(DESCRIPTION):
         there = read_description(folder)
-        recipes = [(m.model, m.config, m.seed, m.epochs) for m in (there, source)]
-        if recipes[0] == recipes[1] and there.fingerprint == data.fingerprint:
+        ours = model, config.model_dump(), data.seed, data.epochs, data.fingerprint
+        if ours == (there.model, there.config, there.seed, there.epochs, there.fingerprint):
             return True
     elif all(name == WEIGHTS or is_partial(name) for name in folder.names()):
         return False

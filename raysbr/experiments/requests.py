@@ -31,7 +31,16 @@ from raysbr.experiments.space_choice import SpaceChoice, idle_notes
 from raysbr.models.registry import model_class, resolve, short_name
 from raysbr.record.experiment import Experiment, check_name, ranked, read_manifest
 from raysbr.record.folder import Folder
-from raysbr.record.schema import AUTO, MOST_MEMBERS, MOST_SEEDS, UNLIMITED, Given, Manifest, Trial
+from raysbr.record.schema import (
+    AUTO,
+    MOST_MEMBERS,
+    MOST_SEEDS,
+    UNLIMITED,
+    Given,
+    Manifest,
+    Trial,
+    model_of,
+)
 from raysbr.search.proposals import Sampler
 from raysbr.spaces.files import SpaceSource, with_sampler
 from raysbr.spaces.space import Space, SpaceFile
@@ -225,10 +234,14 @@ class Request:
         return dataset
 
     def _job(self, plan: Plan, dataset: Dataset, preset: str | None = None) -> Job:
-        values = {k: v for space in plan.spaces.values() for k, v in space.defaults.items()}
-        settings = {key: values[key] for key in self.settings}
-        given = Given(preset=preset, settings=settings, epochs=self.epochs)
         spaces = [pair for search in plan.searches for pair in search.spaces.items()]
+        settings: dict[str, Any] = {}
+        for key, space in plan.spaces.items():
+            # As the model reads them, and not as its space has them: it may override them.
+            own = {name: value for name, value in self.settings.items() if name in space.defaults}
+            config = model_class(model_of(key)).Config.parse(space.defaults | own, key).pinned()
+            settings |= config.model_dump(include=set(own))
+        given = Given(preset=preset, settings=settings, epochs=self.epochs)
         self.notes += overlap_notes(self.origin, dataset) if self.origin else []
         self.notes += idle_notes(spaces, self.settings, self.epochs, dataset)
         fitted = cache(lambda: make_fold(dataset.log, plan.searches[0].validation_fold).fitted)

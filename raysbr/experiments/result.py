@@ -30,13 +30,14 @@ class Result:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """Params and best-epoch validation metrics, best first."""
+        """Params and best-epoch validation metrics, in the leaderboard's order."""
         objective = self.experiment.manifest.objective
         rows = [
             {
                 "trial": trial.id,
                 "model": short_name(trial.model),
                 "status": trial.status,
+                "cannot_win": trial.barred,
                 "seed": trial.seed,
                 objective: None,
             }
@@ -44,10 +45,9 @@ class Result:
             | trial.params
             | {"epochs_run": len(trial.epochs), "seconds": trial.seconds, "error": trial.error}
             | {"latency_ms": trial.latency_ms, "device": ", ".join(dict.fromkeys(trial.devices))}
-            for trial in self.experiment.search_trials()
+            for trial in self.experiment.standings()
         ]
-        table = pd.DataFrame(rows).drop(columns="domains", errors="ignore")
-        return table.sort_values(objective, ascending=False, ignore_index=True) if rows else table
+        return pd.DataFrame(rows).drop(columns="domains", errors="ignore")
 
     @property
     def rows(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -33,7 +33,7 @@ def default_name(plan: Plan, dataset: Dataset, data: DataOptions, run: RunOption
     verb = {"sweep": "", "ablation": "ablate-", "comparison": "compare-"}[plan.kind]
     source = _data_name(dataset, data)
     spaces = {model: space.model_dump() for model, space in plan.spaces.items()}
-    code = [code_digest(model_of(key)) for key in plan.spaces]
+    code = code_digest()
     tuning = max(search.trials for search in plan.searches) if plan.kind == "ablation" else None
     method = [plan.origin, first.max_latency_ms, plan.sampler and type(plan.sampler).__name__]
     identity = digest([dataset.fingerprint, spaces, code, tuning, run.seed, run.objective, method])
@@ -55,6 +55,7 @@ def open_experiment(
     data: DataOptions,
     run: RunOptions,
     command: str,
+    confirm_lock: Callable[[], None] = lambda: None,
 ) -> Experiment:
     has_time = dataset.log.time is not None
     notes = [*dataset.notes, *plan.notes]
@@ -86,7 +87,7 @@ def open_experiment(
         baselines=plan.baselines,
         origin=plan.origin,
         studies=plan.studies,
-        code={model: code_digest(model) for model in map(model_of, plan.spaces)},
+        code=dict.fromkeys(map(model_of, plan.spaces), code_digest()),
         code_version=__version__,
     )
     if len({search.id for search in manifest.all_searches}) < len(manifest.all_searches):
@@ -94,7 +95,7 @@ def open_experiment(
     if earlier := read_manifest(folder):
         _refuse_if_different(earlier, manifest)
         manifest = _continued(Experiment(folder, earlier), manifest)
-    experiment = Experiment(folder, manifest)
+    experiment = Experiment(folder, manifest, confirm_lock)
     experiment.view = run.view
     if plan.kind == "comparison":
         adopt_finished_searches(experiment, Folder.at(run.out))
@@ -109,7 +110,6 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         "kind": manifest.kind,
         "suite": manifest.suite,
         "models": sorted(manifest.spaces),
-        "data fingerprint": manifest.data.fingerprint,
         "seed": manifest.seed,
         "objective": manifest.objective,
         "--max-latency": manifest.searches[0].max_latency_ms,
@@ -121,10 +121,10 @@ def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
     if now.kind == "comparison" and earlier.spaces.keys() <= now.spaces.keys():
         before["models"] = asked["models"]  # It may gain models.
     found = list(_differences(before, asked))
+    if earlier.data.fingerprint != now.data.fingerprint:
+        found += _data_differences(earlier.data, now.data)
     if now.given.preset not in (None, earlier.given.preset):
         found += _differences({"preset": earlier.given.preset}, {"preset": now.given.preset})
-    if earlier.data.fingerprint != now.data.fingerprint:
-        found += _differences(earlier.data.options, now.data.options, "the data option ")
     for model in earlier.spaces.keys() & now.spaces.keys():
         stored = earlier.spaces[model]
         # A key that was added to the model since then has its default in the stored space.
@@ -134,16 +134,27 @@ def _refuse_if_different(earlier: Manifest, now: Manifest) -> None:
         before = stored.model_dump() | {"defaults": defaults}
         found += _differences(before, now.spaces[model].model_dump())
     found += _budget_differences(earlier, now)
-    if earlier.code_version == now.code_version:
-        edited = [
-            m for m in earlier.code.keys() & now.code.keys() if earlier.code[m] != now.code[m]
-        ]
-        found += [f"raysbr's code for {short_name(model)} was edited" for model in edited]
+    is_edited = not set(earlier.code.values()) <= set(now.code.values())
+    if is_edited and earlier.code_version == now.code_version:
+        found.append("raysbr's code for models or their training was edited")
     if found:
         raise InputError(
             f"{earlier.name!r} exists with other settings: {'; '.join(found[:6])}. "
             "Give another --name, or the earlier settings"
         )
+
+
+def _data_differences(before: DataRecord, now: DataRecord) -> list[str]:
+    """Why two data sets differ: by their options or, under equal options, by their files."""
+    stored = DataOptions.parse(before.options, "stored options").model_dump(mode="json")
+    if changed := list(_differences(stored, now.options, "the data option ")):
+        return changed
+    sources = [each["source"] for each in now.summary["sources"]][:3] + list(now.options["items"])
+    sizes = [each.summary["events"] for each in (before, now)]
+    return [
+        f"the content of {' or '.join(sources)} has changed, or this release reads it otherwise: "
+        f"the log had {sizes[0]:,} events, and now has {sizes[1]:,}"
+    ]
 
 
 def _budget_differences(earlier: Manifest, now: Manifest) -> list[str]:

@@ -71,13 +71,17 @@ def trial_id(search: str, number: int) -> str:
 
 
 class Experiment:
-    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+    def __init__(
+        self, folder: Folder, manifest: Manifest, confirm_lock: Callable[[], None] = lambda: None
+    ) -> None:
+        """`confirm_lock` is called before each change, and raises if another driver took over."""
         self.folder, self.manifest = folder, manifest
         self.checkpoints = folder / "checkpoints"
         self.trials: dict[str, Trial] = {}
         self.lost: dict[str, str] = {}  # for each trial whose file is unusable, the cause
         self.restored: list[str] = []  # notes on the files that were read from the backup
         self.view = View()  # of the command that opened it
+        self.confirm_lock = confirm_lock
         self._read_trials()
 
     @classmethod
@@ -135,11 +139,13 @@ class Experiment:
             raise DamagedError(f"{'. '.join(list(self.lost.values())[:3])}. {REPAIR}")
 
     def save_manifest(self) -> None:
+        self.confirm_lock()
         self.folder.write(MANIFEST, self.manifest.model_dump_json(indent=1))
         ended = [trial for trial in self.trials.values() if trial.status != "running"]
         self.folder.write(BACKUP, Backup(manifest=self.manifest, trials=ended).model_dump_json())
 
     def save(self, trial: Trial) -> None:
+        self.confirm_lock()
         self.folder.write(f"trials/{trial.id}.json", trial.model_dump_json(indent=1))
         self.trials[trial.id] = trial
         self.lost.pop(trial.id, None)
@@ -148,6 +154,7 @@ class Experiment:
 
     def forget(self, key: str) -> None:
         """Removes a trial and its files, so that it is run again if it is still needed."""
+        self.confirm_lock()
         self.trials.pop(key, None)
         self.lost.pop(key, None)
         self.checkpoints.remove(checkpoint_name(key))
@@ -174,17 +181,31 @@ class Experiment:
         ids = {search} if search else {each.id for each in self.manifest.searches}
         return [t for t in self.trials.values() if not (t.refits or t.pool) and t.search in ids]
 
+    def standings(self) -> list[Trial]:
+        """The searches' trials, best first, and then those that have no result."""
+        tried = self.search_trials()
+        without_result = [trial for trial in tried if trial.status in ("failed", "running")]
+        return ranked(tried, self.manifest.objective) + without_result
+
     def ensembles(self, search: str) -> list[Trial]:
         """Oldest first. A sweep that is extended chooses another."""
         return [trial for trial in self.trials.values() if trial.pool and trial.search == search]
 
     def winner(self, search: str) -> Trial | None:
+        if plan := next(
+            (p for p in self.manifest.baselines if p.id == search and p.tried_in), None
+        ):
+            first = next(
+                (t for t in self.search_trials(plan.tried_in) if t.model == plan.model), None
+            )
+            return first if first and first.status == "completed" else None
         return best_of(self.search_trials(search) + self.ensembles(search), self.manifest.objective)
 
     def tested_refits(self, search: str) -> list[Trial]:
         """The tested refits of the search's winner."""
         winner = self.winner(search)
-        return [t for t in self.trials.values() if winner and t.refits == winner.id and t.test]
+        tested = [trial for trial in self.trials.values() if trial.search == search and trial.test]
+        return [trial for trial in tested if winner and trial.refits == winner.id]
 
     def saved_refit(self, tested: bool = False, winner: Trial | None = None) -> Trial | None:
         """The refit that saved the delivered model, or the tested one. By default, the newest."""
@@ -199,6 +220,9 @@ class Experiment:
             if trial.saves_model and trial.status == "completed"
             if winner is None or trial.refits == winner.id
         ]
+        # The delivered model is checked against the tested one, and so waits for it.
+        checked = {trial.refits for trial in saved if trial.fold.scored}
+        saved = [trial for trial in saved if trial.refits in checked or not trial.fit_check]
         wanted = [trial for trial in saved if bool(trial.fold.scored) != delivers]
         # While a sweep is being extended, the model that it had before still serves.
         usable = wanted or (saved if delivers and winner is None else [])

@@ -44,6 +44,10 @@ class Folder:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    @property
+    def parent(self) -> "Folder":
+        return replace(self, path=self.path.rpartition("/")[0])
+
     def __str__(self) -> str:
         return self.path if self.is_local else f"s3://{self.path}"
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import psutil
 from filelock import FileLock, Timeout
 
-from raysbr.errors import InputError, StorageError
+from raysbr.errors import InputError, RunError, StorageError
 from raysbr.record.experiment import HEARTBEAT, LOCK, STOP, read_heartbeat
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Heartbeat
@@ -36,8 +36,12 @@ class DriverLock:
     Neither tells another host that a driver was killed, so the heartbeat is a lease that lapses.
     """
 
-    def __init__(self, folder: Folder, stop_requested: threading.Event | None = None) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Folder, stop_requested: threading.Event | None = None, trains: bool = True
+    ) -> None:
+        """Only a holder that `trains` spends the experiment's hours."""
+        self.folder, self.trains, self.is_lost = folder, trains, False
+        self._beating = threading.Lock()
         self.stop_requested = stop_requested or threading.Event()
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
@@ -55,7 +59,8 @@ class DriverLock:
             if driver and (self._lease or driver.host != socket.gethostname()):
                 raise self._taken()
             earlier = read_heartbeat(self.folder)
-            self._origin = time.monotonic() - (earlier.seconds if earlier else 0.0)
+            self._earlier_seconds = earlier.seconds if earlier else 0.0
+            self._entered = time.monotonic()
             if not self._beat(active=True):
                 raise self._taken()
             held.callback(self._sign_off)
@@ -71,7 +76,14 @@ class DriverLock:
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._origin
+        return self._earlier_seconds + (time.monotonic() - self._entered if self.trains else 0)
+
+    def confirm(self) -> None:
+        """Raises if the lease lapsed, as while this machine slept, and another driver took it."""
+        if self._lease and not self._beat(active=True):
+            raise RunError(
+                f"another driver has taken over {self.folder}, so this one writes no more"
+            )
 
     def _lock_file(self) -> FileLock:
         lock = FileLock(Path(self.folder.path, LOCK))
@@ -98,7 +110,9 @@ class DriverLock:
             active=active,
         )
         if self._lease:
-            return self._lease.write(beat.model_dump_json())
+            with self._beating:
+                self.is_lost = self.is_lost or not self._lease.write(beat.model_dump_json())
+            return not self.is_lost
         self.folder.write(HEARTBEAT, beat.model_dump_json())
         return True
 

@@ -79,6 +79,13 @@ class Choice(BaseModel):
         return len(self.trials) < 2 and not self.params["new_repeats"]
 
 
+class FitCheck(BaseModel):
+    """A saved model's scores on samples of the cases that it was fitted on."""
+
+    shared: Metrics | None  # of validation, which the tested and the delivered model both fit
+    newest: Metrics | None = None  # of the delivered model's last period
+
+
 class Trial(BaseModel):
     """A config trained and scored on validation or, if it `refits` one, trained on more data."""
 
@@ -104,6 +111,7 @@ class Trial(BaseModel):
     ended: float | None = None
     epochs: list[Epoch] = []
     test: Metrics | None = None
+    fit_check: FitCheck | None = None
     error: str | None = None
     hosts: list[str] = []  # of each rank, as the workers saw it
     devices: list[str] = []  # of each rank
@@ -145,6 +153,7 @@ class Progress(BaseModel):
     epochs: list[Epoch] = []
     done: bool = False
     test: Metrics | None = None
+    fit_check: FitCheck | None = None
     hosts: list[str] = []
     devices: list[str] = []
     choice: Choice | None = None
@@ -184,6 +193,7 @@ class SearchPlan(BaseModel):
     max_latency_ms: float | None = None
     most_members: int = 1  # of its ensemble
     contenders: dict[str, Contender] = {}  # of `auto`, cheapest first
+    tried_in: str | None = None  # of a baseline, the search whose first trial of its model it tests
 
     @property
     def test_folds(self) -> list[FoldSpec]:

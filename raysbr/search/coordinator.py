@@ -2,22 +2,25 @@
 
 import math
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import count
 
 from raysbr.errors import StorageError
-from raysbr.record.experiment import Experiment, kept_folder, ranked, trial_id
+from raysbr.record.experiment import Experiment, kept_folder, model_folder, ranked, trial_id
 from raysbr.record.schema import FINALISTS, Progress, Screen, SearchPlan, Trial
 from raysbr.search.allocation import models_in_turn, trial_seconds
 from raysbr.search.configs import Configs
 from raysbr.search.finals import Finals, member_seconds, reason_to_drop, refits
-from raysbr.search.proposals import Sampler
+from raysbr.search.proposals import Point, Sampler, searched_defaults
 from raysbr.search.pruning import Pruner
+from raysbr.training.delivery import fault_of
 from raysbr.training.diagnosis import has_stalled
 from raysbr.versions import __version__
 
-ATTEMPTS = 3  # a trial whose process dies this often, as when it is out of memory, has failed
+# A trial has failed after this many deaths in a row, with no epoch and no lost node between them.
+ATTEMPTS = 3
+MOST_ATTEMPTS = 20  # at one epoch in all, since a trial may itself be what ends its nodes
 
 
 class Coordinator:
@@ -36,7 +39,8 @@ class Coordinator:
         self.tried = {plan.id: experiment.search_trials(plan.id) for plan in plans}
         self.open_plans = list(plans)
         self.models = {model for plan in plans for model in plan.spaces}
-        self.deaths: Counter[str] = Counter()
+        self.deaths: dict[str, list[bool]] = {}  # since its last epoch: whether a node was lost
+        self.attempted: set[str] = set()  # by this driver
         self.pruners: dict[tuple[str, str], Pruner] = {}
         self.busy: set[str] = set()
         self.slots = 1  # the most trials that have run at once
@@ -62,6 +66,7 @@ class Coordinator:
             return None
         trial = self.waiting.popleft()
         self.busy.add(trial.id)
+        self.attempted.add(trial.id)
         self.slots = max(self.slots, len(self.busy))
         return trial
 
@@ -74,8 +79,10 @@ class Coordinator:
         if __version__ not in trial.version.split(" and "):
             trial.version = f"{trial.version} and {__version__}" if trial.epochs else __version__
         trial.epochs = trial.epochs + new_epochs
+        if new_epochs:
+            self.deaths.pop(key, None)
         trial.hosts, trial.test, trial.error = progress.hosts, progress.test, progress.error
-        trial.devices = progress.devices or trial.devices
+        trial.devices, trial.fit_check = progress.devices or trial.devices, progress.fit_check
         if progress.choice:
             trial.choice, trial.params = progress.choice, progress.choice.params
             trial.fold = trial.fold.with_threshold(trial.params["min_item_count"])
@@ -86,23 +93,42 @@ class Coordinator:
             trial.status = "completed"
         elif new_epochs and self._loses(trial):
             trial.status = "pruned"
+        if trial.fit_check:
+            self._check_delivery(trial.refits)
         self._save(trial)
         if trial.status != "running":
             self.busy.discard(key)
             self._drop_kept_models(self.plans[trial.search])
         return trial.status == "running"
 
-    def on_death(self, key: str, cause: str) -> None:
-        """The trial's process is gone. It goes on from its checkpoint, a few times."""
-        self.deaths[key] += 1
+    def on_death(self, key: str, cause: str, node_was_lost: bool = False) -> None:
+        """The trial's process is gone. It goes on from its checkpoint, unless it is at fault."""
+        deaths = self.deaths.setdefault(key, [])
+        deaths.append(node_was_lost)
         self.busy.discard(key)
         trial = self.experiment.trials[key]
-        if self.deaths[key] < ATTEMPTS:
+        is_at_fault = deaths[-ATTEMPTS:] == [False] * ATTEMPTS or len(deaths) >= MOST_ATTEMPTS
+        if not is_at_fault:
             self.waiting.append(trial)
             return
         trial.status = "failed"
-        trial.error = f"its process died {ATTEMPTS} times, as when memory runs out: {cause}"
+        trial.error = f"its process died {len(deaths)} times, as when memory runs out: {cause}"
         self._save(trial)
+
+    def _check_delivery(self, winner: str | None) -> None:
+        """Once both of a winner's saved fits have ended, withdraws a delivered one that is bad."""
+        checked = {
+            bool(trial.fold.scored): (trial, trial.fit_check)
+            for trial in self.experiment.trials.values()
+            if trial.refits == winner and trial.status == "completed" and trial.fit_check
+        }
+        if len(checked) < 2:
+            return
+        (delivered, ours), (_, theirs) = checked[False], checked[True]
+        if fault := fault_of(ours, theirs):
+            delivered.status, delivered.error = "failed", fault
+            self._save(delivered)
+            model_folder(self.experiment.folder, delivered).delete()
 
     def _save(self, trial: Trial) -> Trial:
         trial.started = trial.started or time.time()
@@ -160,6 +186,8 @@ class Coordinator:
 
     def _new_trial(self) -> Trial | None:
         for plan in self._in_turn():
+            if plan.tried_in and not self._has_ended(plan.tried_in, plan.model):
+                continue
             if trial := self._add(plan):
                 return trial
             if all(trial.status != "running" for trial in self.tried[plan.id]):
@@ -176,12 +204,26 @@ class Coordinator:
                     self.open_plans.remove(plan)
         return None
 
+    def _has_ended(self, search: str, model: str) -> bool:
+        """Whether the search's first trial of this model has."""
+        first = next((trial for trial in self.tried[search] if trial.model == model), None)
+        return first is not None and first.status != "running"
+
+    def _untried_baseline(self, plan: SearchPlan, tried: Sequence[Trial]) -> str | None:
+        """Under `auto`, the baselines are the first trials, and run whatever the budget."""
+        models = (each.model for each in self.plans.values() if each.tried_in == plan.id)
+        return next((m for m in models if all(trial.model != m for trial in tried)), None)
+
     def _add(self, plan: SearchPlan) -> Trial | None:
         """Under the lowest free number, so that a lost trial gets its own back."""
         tried = self.tried[plan.id]
+        if plan.tried_in:
+            return None
         number = next(n for n in count() if trial_id(plan.id, n) not in self.experiment.trials)
         if plan.one_at_a_time and any(trial.status == "running" for trial in tried):
             return None
+        if model := self._untried_baseline(plan, tried[:number]):
+            return self._begin(plan, number, model, searched_defaults(plan.spaces[model]))
         seconds = math.inf
         if 0 < number == len(tried):
             if len(tried) >= plan.trials or plan.closed or plan.is_spent:
@@ -196,22 +238,27 @@ class Coordinator:
         configs = Configs(plan, self.objective, self.sampler)
         for model in models:
             if (searched := configs.next_point(model, earlier)) is not None:
-                params = plan.spaces[model].defaults | searched
-                trial = Trial(
-                    id=trial_id(plan.id, number),
-                    search=plan.id,
-                    model=model,
-                    params=params,
-                    seed=plan.seed,
-                    fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
-                    searched=searched,
-                    screen=self._screen(plan, earlier),
-                    kept_by=self.objective if plan.most_members > 1 else None,
-                )
-                tried.insert(number, trial)
-                return self._save(trial)
+                return self._begin(plan, number, model, searched)
         plan.is_spent = bool(models) and not plan.contenders
         return None
+
+    def _begin(self, plan: SearchPlan, number: int, model: str, searched: Point) -> Trial:
+        tried, params = self.tried[plan.id], plan.spaces[model].defaults | searched
+        # A baseline's score is reported, so no other trial sets it a bar for all of validation.
+        is_baseline = self._untried_baseline(plan, tried[:number]) == model
+        trial = Trial(
+            id=trial_id(plan.id, number),
+            search=plan.id,
+            model=model,
+            params=params,
+            seed=plan.seed,
+            fold=plan.validation_fold.with_threshold(int(params["min_item_count"])),
+            searched=searched,
+            screen=self._screen(plan, [] if is_baseline else tried[:number]),
+            kept_by=self.objective if plan.most_members > 1 else None,
+        )
+        tried.insert(number, trial)
+        return self._save(trial)
 
     def _screen(self, plan: SearchPlan, tried: Sequence[Trial]) -> Screen | None:
         """The bar only rises, so whichever trial ends as a finalist has passed its own."""
@@ -225,11 +272,13 @@ class Coordinator:
 
     def _ensemble(self, plan: SearchPlan) -> Trial | None:
         """One for each end of the search. Without time, an earlier one stays while it leads."""
-        earlier, last = self.experiment.ensembles(plan.id), self.tried[plan.id][-1]
-        if plan.most_members + len(earlier) < 2 or (
-            earlier and earlier[-1].id.startswith(f"{last.id}-")
-        ):
+        earlier = self.experiment.ensembles(plan.id)
+        if plan.most_members + len(earlier) < 2:
             return None
+        if earlier and earlier[-1].id.startswith(f"{self.tried[plan.id][-1].id}-"):
+            if not self._is_due(earlier[-1]):
+                return None
+            earlier.pop()
         finals = self._finals(plan)
         ensemble = finals.ensemble(self._seconds_left(plan) if plan.contenders else None)
         for trial in earlier:
@@ -254,13 +303,12 @@ class Coordinator:
             return None
         # The longest first, or the last one to start would keep the others' slots waiting.
         trial, _ = max(due, key=lambda pair: pair[1])
-        self.deaths[trial.id] = 0
         return trial
 
-    def _is_due(self, refit: Trial) -> bool:
-        """A refit that failed under an earlier driver gets another chance."""
-        earlier = self.experiment.trials.get(refit.id)
-        return earlier is None or (earlier.status == "failed" and refit.id not in self.deaths)
+    def _is_due(self, step: Trial) -> bool:
+        """An ensemble or a refit that failed under an earlier driver gets another chance."""
+        earlier = self.experiment.trials.get(step.id)
+        return earlier is None or (earlier.status == "failed" and step.id not in self.attempted)
 
     def _drop_kept_models(self, plan: SearchPlan) -> None:
         """Those of trials that can no longer join an ensemble, and of members that have."""

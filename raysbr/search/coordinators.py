@@ -25,6 +25,6 @@ class Coordinators:
         name, _, own = key.partition("/")
         return self.by_name[name].on_progress(own, progress)
 
-    def on_death(self, key: str, cause: str) -> None:
+    def on_death(self, key: str, cause: str, node_was_lost: bool = False) -> None:
         name, _, own = key.partition("/")
-        self.by_name[name].on_death(own, cause)
+        self.by_name[name].on_death(own, cause, node_was_lost)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from raysbr.models.ensemble import ENSEMBLE, EnsembleConfig, Member
-from raysbr.record.experiment import best_of, member_id, ranked
+from raysbr.record.experiment import best_of, member_id, ranked, trial_id
 from raysbr.record.schema import Candidate, Pool, SearchPlan, Trial
 from raysbr.search.allocation import GROWTH, fit_seconds, scoring_seconds
 
@@ -38,6 +38,8 @@ class Finals:
             return trial.best(self.objective)[self.objective] if known is None else known
 
         ended = [trial for trial in ranked(self.tried, self.objective) if not trial.barred]
+        # POP reads no input, and would take the place of a model that does.
+        ended = [trial for trial in ended if trial.model != "pop"]
         by_model: dict[str, list[Trial]] = {}
         for trial in sorted(ended, key=lambda each: (-score(each), each.id)):
             by_model.setdefault(trial.model, []).append(trial)
@@ -154,7 +156,7 @@ def refits(plan: SearchPlan, winner: Trial, objective: str) -> Iterator[tuple[Tr
     members = EnsembleConfig.parse(winner.params, winner.id).members if winner.pool else []
     for name, seed, fold in folds:
         refit = Trial(
-            id=f"{winner.id}-{name}",
+            id=f"{trial_id(plan.id, 0) if plan.tried_in else winner.id}-{name}",
             search=plan.id,
             model=winner.model,
             params=winner.params,

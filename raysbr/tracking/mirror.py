@@ -23,6 +23,7 @@ class Mirror:
         self._writer: RunWriter | None = None
         self._lock = threading.Lock()
         self._changed: dict[str, Trial] = {}
+        self._rejected: dict[str, str] = {}  # causes, until the trial changes or the mirror closes
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         for trial in experiment.trials.values():
@@ -31,15 +32,20 @@ class Mirror:
     def start(self) -> None:
         self._thread.start()
 
-    def note(self, trial: Trial) -> None:
-        with self._lock:
-            self._changed[trial.id] = trial.model_copy()
-
-    def close(self, conclude: "Callable[[RunWriter], None]") -> bool:
-        """Write what is left, then `conclude`. Returns whether MLflow now has everything."""
+    def stop(self) -> None:
         self._closing.set()
         if self._thread.is_alive():
             self._thread.join()
+
+    def note(self, trial: Trial) -> None:
+        with self._lock:
+            self._changed[trial.id] = trial.model_copy()
+            self._rejected.pop(trial.id, None)
+
+    def close(self, conclude: "Callable[[RunWriter], None]") -> bool:
+        """Write what is left, then `conclude`. Returns whether MLflow now has everything."""
+        self.stop()
+        self._rejected.clear()
         for trial in self.experiment.trials.values():
             if trial.status == "running":
                 self.note(trial)
@@ -51,25 +57,42 @@ class Mirror:
             self._catch_up()
 
     def _catch_up(self, conclude: "Callable[[RunWriter], None] | None" = None) -> bool:
-        from raysbr.tracking.runs import RunWriter
-
         with self._lock:
-            changed = dict(self._changed)
+            changed = [t for key, t in sorted(self._changed.items()) if key not in self._rejected]
         try:
-            if self._writer is None:
-                self._writer = RunWriter(self.store, self.experiment.manifest)
-                self._writer.write_parent("running")
-            for trial in sorted(changed.values(), key=lambda each: each.id):
+            self._connected()
+            for trial in changed:
                 left = conclude is not None and trial.status == "running"
-                self._writer.write_trial(trial, "stopped" if left else trial.status)
-                with self._lock:
-                    if self._changed[trial.id] is trial:
-                        del self._changed[trial.id]
+                self._write(trial, "stopped" if left else trial.status)
             if conclude:
-                conclude(self._writer)
+                conclude(self._connected())
         except Exception as error:
             # A call may have taken effect without an answer, so the next writer looks again.
             self._writer, self.error = None, describe(error)
             return False
-        self.error = None
-        return True
+        with self._lock:
+            causes = [f"it rejects {key}: {cause}" for key, cause in self._rejected.items()]
+        self.error = causes[0] if causes else None
+        return not causes
+
+    def _connected(self) -> "RunWriter":
+        from raysbr.tracking.runs import RunWriter
+
+        if self._writer is None:
+            self._writer = RunWriter(self.store, self.experiment.manifest)
+            self._writer.write_parent("running")
+        return self._writer
+
+    def _write(self, trial: Trial, status: str) -> None:
+        """Raises only if MLflow cannot be reached, so that one bad run holds up no other."""
+        try:
+            self._connected().write_trial(trial, status)
+        except Exception as error:
+            self._writer = None
+            self._connected()
+            with self._lock:
+                self._rejected[trial.id] = describe(error)
+            return
+        with self._lock:
+            if self._changed[trial.id] is trial:
+                del self._changed[trial.id]

@@ -3,12 +3,11 @@
 import socket
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
 
-from raysbr.data.dataset import Dataset
+from raysbr.data.dataset import Dataset, Period
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.errors import InputError, RunError, StorageError
 from raysbr.metrics import Metrics, objective_value
@@ -23,9 +22,10 @@ from raysbr.record.experiment import (
     write_cases,
 )
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Epoch, Pool, Progress, Trial
+from raysbr.record.schema import Epoch, FitCheck, Pool, Progress, Trial
 from raysbr.redaction import describe
 from raysbr.training.checkpoints import restore, to_checkpoint
+from raysbr.training.delivery import score_sample
 from raysbr.training.devices import Placement
 from raysbr.training.ensembling import choose_ensemble, kept_or_trained
 from raysbr.training.evaluation import Evaluation, case_table, evaluate
@@ -53,17 +53,28 @@ class Run:
             raise RunError(f"the scores became nan in epoch {epoch}")
         return evaluation
 
-    def _finish_refit(self, model: Model, epochs: int) -> Metrics | None:
+    def _finish_refit(self, model: Model, epochs: int, progress: Progress) -> None:
         """Scores the fold's cases, if it has any, and stores what outlives the trial."""
         trial, folder = self.trial, self.worker.folder
         evaluation = self._evaluate(model, self.fold, epochs) if trial.fold.scored else None
         if evaluation and self.is_first:
             write_cases(folder, trial, case_table(self.fold, evaluation.rank))
         if trial.saves_model:
+            progress.fit_check = self._check_fit(model)
             self._save(model, model_folder(folder, trial), epochs)
         if trial.kept_by:
             self._save(model, kept_folder(folder, trial.id), epochs)
-        return evaluation.metrics if evaluation else None
+        progress.test = evaluation.metrics if evaluation else None
+
+    def _check_fit(self, model: Model) -> FitCheck:
+        log, spec = self.worker.dataset.log, self.trial.fold
+
+        def scores_on(period: int) -> Metrics | None:
+            targets = log.period == period
+            return score_sample(model, log, targets, spec.rules.min_prefix, self.placement)
+
+        newest = None if spec.scored else scores_on(spec.fitted[-1])
+        return FitCheck(shared=scores_on(Period.VALIDATION), newest=newest)
 
     def _save(self, model: Model, folder: Folder, epochs: int) -> None:
         dataset = self.worker.dataset
@@ -75,6 +86,7 @@ class Run:
             reading=dataset.summary["reading"],
             seed=self.trial.seed,
             epochs=epochs,
+            training_cases=dataset.training_cases,
         )
         if self.is_first:
             save_model(folder, self.trial.model, model, data)
@@ -102,7 +114,7 @@ class TrialRun(Run):
         self.history.append(epoch)
         progress = Progress(epochs=self.history, done=done)
         if done and is_refit:
-            progress.test = self._finish_refit(self.trainer.model, self.last_epoch)
+            self._finish_refit(self.trainer.model, self.last_epoch, progress)
         elif not done and self.is_first:
             checkpoint = to_checkpoint(self.trainer, self.history)
             self.checkpoints.write(checkpoint_name(self.trial.id), checkpoint)
@@ -157,7 +169,7 @@ class EnsembleRun(Run):
                 self._member(member, member_id(self.trial.id, place))
                 for place, member in enumerate(config.members)
             ]
-            progress.test = self._finish_refit(Ensemble.of(config, members), epochs=1)
+            self._finish_refit(Ensemble.of(config, members), 1, progress)
         epoch.ended, epoch.other_seconds = time.time(), time.perf_counter() - self.started
         return progress
 
@@ -198,7 +210,7 @@ class Worker:
             name, _, own = trial.id.partition("/")
             trial = trial.model_copy(update={"id": own})
             if name != self.folder.name:
-                self.folder = replace(self.folder, path=self.folder.path.rpartition("/")[0]) / name
+                self.folder = self.folder.parent / name
                 self._serve(self.data[name])
         if self.run is None or self.run.trial.id != trial.id:
             self.run = None

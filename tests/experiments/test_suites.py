@@ -172,3 +172,18 @@ def test_a_suite_of_the_findings_names_files_and_studies_that_exist(name, real_d
     for study in suite.studies:
         chosen = chosen_studies(study.model, spaces[study.model], study.studies)
         assert chosen.keys() == set(study.studies)
+
+
+def test_one_models_override_is_not_stored_as_the_setting_of_all(write, tmp_path):
+    suite = """
+seeds: 1
+trials: 1
+epochs: 1
+set: {dim: 8}
+data: {shop: {data: logs/shop.csv}}
+models: [stamp, {model: narm, set: {dim: 4}}]
+"""
+    raysbr.run_suite(write(suite), out=tmp_path)
+    assert raysbr.load_result("paper-shop", tmp_path).experiment.manifest.given.settings == {
+        "dim": 8
+    }

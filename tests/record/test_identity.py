@@ -11,6 +11,7 @@ from raysbr.analysis.results import summarise
 from raysbr.analysis.tables import study_tables
 from raysbr.errors import InputError
 from raysbr.models import identity
+from raysbr.record.experiment import read_heartbeat
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -36,18 +37,29 @@ def test_an_edited_built_in_model_reuses_no_trial(options, tmp_path, monkeypatch
 
     def edited(file, old, new):
         copy = tmp_path / str(len(list(tmp_path.iterdir())))
-        source = shutil.copytree(ROOT / "raysbr", copy / "raysbr") / "models" / file
+        source = shutil.copytree(ROOT / "raysbr", copy / "raysbr") / file
         assert old in source.read_text()
         source.write_text(source.read_text().replace(old, new))
-        monkeypatch.setattr(identity, "_ROOT", copy)
+        monkeypatch.setattr(identity, "_PACKAGE", copy / "raysbr")
         return raysbr.run_sweep("stamp", trials=1, **options).name
 
-    assert edited("session/stamp.py", "Attention over", "Attends to") == first
-    assert edited("session/narm.py", "bias=False", "bias=True") == first
-    assert edited("layers/head.py", "POWER = 0.5", "POWER = 0.6") != first
-    assert edited("session/stamp.py", ".tanh()", ".relu()") != first
-    with pytest.raises(InputError, match="code for stamp was edited"):
+    assert edited("models/session/stamp.py", "Attention over", "Attends to") == first
+    assert edited("analysis/statistics.py", "POWER = 0.8", "POWER = 0.9") == first
+    assert edited("models/layers/fused/selection.py", "import torch", "import torch, os") != first
+    assert edited("training/mixing.py", "+ LEAST_GAIN", "- LEAST_GAIN") != first
+    assert edited("models/session/stamp.py", ".tanh()", ".relu()") != first
+    with pytest.raises(InputError, match="code for models or their training was edited"):
         raysbr.run_sweep("stamp", trials=1, name=first, **options)
+
+
+def test_a_log_that_was_replaced_is_named(tmp_path):
+    log, file = raysbr.simulate_shop({"sessions": 40}), tmp_path / "clicks.csv"
+    log.to_csv(file, index=False)
+    raysbr.run_sweep("pop", file, name="s", out=tmp_path)
+    log[5:].to_csv(file, index=False)
+    changed = rf"clicks\.csv has changed.* had {len(log)} events, and now has {len(log) - 5}"
+    with pytest.raises(InputError, match=changed):
+        raysbr.run_sweep("pop", file, name="s", out=tmp_path)
 
 
 def test_another_tuning_budget_is_another_ablation(ablate, options):
@@ -120,3 +132,10 @@ def test_an_installed_plug_in_does_not_replace_a_winners_code(options, tmp_path,
         sys.executable, "-m", "raysbr", "recommend", "s", "1", "--out", ".", cwd=tmp_path, code=2
     )
     assert "--trust-code" in refusal.stderr
+
+
+def test_a_report_spends_none_of_a_sweeps_hours(options, cli, tmp_path):
+    folder = raysbr.run_sweep("stamp", trials=1, name="s", **options).experiment.folder
+    spent = read_heartbeat(folder).seconds
+    assert cli("report", "s", "--out", tmp_path)[0] == 0
+    assert read_heartbeat(folder).seconds == spent > 0

@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from werkzeug import Response
 
+import raysbr
 from devtools.services import s3_server
-from raysbr.errors import InputError
+from raysbr.errors import InputError, RunError
 from raysbr.record.experiment import HEARTBEAT, read_heartbeat
 from raysbr.record.folder import Folder
 from raysbr.record.lock import DriverLock
 from raysbr.record.schema import Heartbeat
+from raysbr.training.worker import Worker
 
 pytestmark = pytest.mark.slow
 
@@ -83,3 +85,18 @@ def test_doctor_finds_a_store_that_ignores_conditions(s3, cli):
     code, stdout, _ = cli("doctor", "--out", "s3://bucket/runs")
     assert (code, "ignores conditional writes" in stdout) == (1, True)
     assert Folder.at("s3://bucket/runs").names() == []
+
+
+def test_a_driver_whose_lease_was_taken_writes_no_trial(s3, without_ray, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    folder, run_epoch = Folder.at("s3://bucket/runs/s"), Worker.run_epoch
+
+    def taken_over_meanwhile(worker, trial):
+        folder.write(HEARTBEAT, LAPSED)
+        folder.write(f"trials/{trial.id}.json", "the other driver's")
+        return run_epoch(worker, trial)
+
+    monkeypatch.setattr(Worker, "run_epoch", taken_over_meanwhile)
+    with pytest.raises(RunError, match="another driver has taken over"):
+        raysbr.run_sweep("pop", out="s3://bucket/runs", name="s")
+    assert folder.read("trials/pop-0000.json") == b"the other driver's"

@@ -14,7 +14,7 @@ from mlflow.store.db.utils import _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
 import raysbr
-from devtools.processes import assert_whole, background, free_port, wait_for
+from devtools.processes import assert_whole, background, free_port, mlflow_runs, wait_for
 from devtools.services import postgresql
 from raysbr.errors import InputError
 from raysbr.tracking.database import engine_for
@@ -102,3 +102,19 @@ def test_a_database_that_was_down_is_filled_by_sync_with_artifacts_under_out(
         assert cli("doctor", "--out", "out", "--tracking-uri", uri)[0] == 0
     assert [each.name for each in tmp_path.iterdir()] == ["out"]
     assert list((tmp_path / "out/mlflow/artifacts").glob("*/artifacts/report/report.html"))
+
+
+def test_a_run_that_is_always_rejected_holds_up_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("raysbr.experiments.driver._run_on_ray", run_trials_here)
+    Store.choose(None, str(tmp_path)).client()
+    with closing(sqlite3.connect(tmp_path / "mlflow/mlflow.db")) as database, database:
+        database.execute(
+            "CREATE TRIGGER picky BEFORE INSERT ON runs WHEN NEW.name = 'itemknn-0001' "
+            "BEGIN SELECT RAISE(ABORT, 'not this one'); END"
+        )
+    result = raysbr.run_sweep("itemknn", trials=3, out=tmp_path, name="s").result
+    _, runs = mlflow_runs(result["tracking_uri"], "s")
+    statuses = {run.info.run_name: run.info.status for run in runs}
+    assert statuses == dict.fromkeys(["s", "itemknn-0000", "itemknn-0002"], "FINISHED")
+    assert (result["synced"], "model_uri" in result) == (False, True)
+    assert "it rejects itemknn-0001" in result["notes"][-1]

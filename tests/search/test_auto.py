@@ -143,7 +143,7 @@ def test_the_shortest_budget_still_gives_a_model(tmp_path):
 
 def test_the_models_suit_the_log(monkeypatch):
     two = prepare(DataOptions(shop=Shop(sessions=50, items=10, domains=2, items_table=True)))
-    shared = {"itemknn", "stan", "slist", "stamp", "narm"}
+    shared = {"pop", "itemknn", "stan", "slist", "stamp", "narm"}
     assert set(suitable_models(DATASET)) == shared | {"gru4rec", "srgtm"}
     assert set(suitable_models(UNTIMED)) == shared | {"gru4rec", "srgnn"}
     assert set(suitable_models(two)) == shared | {"content", "mifn", "dcmi"}

@@ -7,6 +7,7 @@ from raysbr.errors import InputError
 from raysbr.execution.resources import Compute
 from raysbr.experiments.options import RunOptions
 from raysbr.experiments.plans import AblationPlanner, chosen_studies, sweep_plan
+from raysbr.experiments.result import Result
 from raysbr.experiments.resuming import open_experiment
 from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.folder import Folder
@@ -224,3 +225,12 @@ def test_curves_run_only_when_asked_for_and_never_see_the_test_set():
     plan, _ = ablation("dcmi", studies=["tau"])
     assert [point.value for point in plan.studies[0].variants] == [0.1, 0.2, 0.5, 1.0]
     assert not any(search.test_seeds for search in plan.searches)
+
+
+def test_the_table_of_trials_leads_with_one_that_can_win(tmp_path):
+    space = load_space("dcmi", {"search": {"dim": [8, 96], "dropout": [0.0, 0.45]}})
+    experiment = finish(coordinator_for(tmp_path, 5, space, limit_ms=1))
+    experiment.trials["dcmi-0000"].epochs[0].validation["mrr_at_20"] = 2
+    table = Result(experiment, {}).trials
+    assert table["trial"][0] == experiment.winner("dcmi").id
+    assert table["cannot_win"].notna().tolist() == (table["dim"] == 96).tolist()

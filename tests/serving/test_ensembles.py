@@ -26,7 +26,7 @@ def always_kept(monkeypatch):
 
 
 def auto(out, log=LOG, **options):
-    return raysbr.run_sweep("auto", log, **{"trials": 4, "out": out, "name": "a"} | SMALL | options)
+    return raysbr.run_sweep("auto", log, **{"trials": 5, "out": out, "name": "a"} | SMALL | options)
 
 
 def essence(result):
@@ -37,7 +37,7 @@ def essence(result):
 def test_it_is_tested_once_delivered_served_and_refitted(tmp_path, cli, always_kept):
     result = auto(tmp_path)
     best, trials = result.result["best"], result.experiment.trials.values()
-    assert (result.result["trials"], result.result["test_scorings"]) == (4, 1)
+    assert (result.result["trials"], result.result["test_scorings"]) == (5, 1)
     assert len({member["model"] for member in best["members"]}) > 1
     assert sum(member["weight"] for member in best["members"]) == pytest.approx(1)
     assert [t.model for t in trials if t.test and t.search == "auto"] == ["ensemble"]
@@ -156,3 +156,26 @@ def test_a_sweep_of_one_model_starts_from_auto_s_trials_of_it(tmp_path):
     auto(tmp_path, trials=16, ensemble=1, epochs=1)
     result = raysbr.run_sweep("stamp", LOG, from_sweep="a", trials=2, out=tmp_path)
     assert "The search tried 1 of the best trials of a" in " ".join(result.result["notes"])
+
+
+def test_an_ensemble_step_that_failed_is_tried_again(tmp_path, monkeypatch, always_kept):
+    with monkeypatch.context() as broken:
+        broken.setattr("raysbr.training.worker.choose_ensemble", lambda *_: 1 / 0)
+        failed = auto(tmp_path).result
+    assert len(failed["best"]["members"]) == 1
+    assert any("The ensemble failed" in note for note in failed["notes"])
+    assert len(auto(tmp_path).result["best"]["members"]) > 1
+
+
+@pytest.mark.parametrize("budget", [{"trials": 1}, {"trials": None, "hours": 1e-9}, {"trials": 5}])
+def test_a_baseline_is_a_trial_that_can_win_and_is_trained_once(budget, tmp_path):
+    result = auto(tmp_path, ensemble=1, **budget)
+    baselines, best = result.result["baselines"], result.result["best"]
+    assert list(baselines) == ["pop", "itemknn", "stan"]
+    for model, scores in baselines.items():
+        assert scores["validation"] == raysbr.train_model(model, LOG)["validation"]
+        assert scores["test"] == raysbr.train_model(model, LOG, final=True)["test"]
+        assert best["validation"]["mrr_at_20"] >= scores["validation"]["mrr_at_20"]
+    trained = [str((t.model, t.params)) for t in result.experiment.trials.values() if not t.refits]
+    assert len(set(trained)) == len(trained) == max(budget["trials"] or 0, 3)
+    assert result.result["test_scorings"] == 1

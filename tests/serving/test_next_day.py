@@ -146,7 +146,7 @@ def test_the_delivered_model_has_seen_the_test_period_and_a_refit_repeats_it(tmp
     assert again.saved.weights_sha256 == delivered.saved.weights_sha256
     for taken in ("again", "s"):
         with pytest.raises(InputError, match="never overwritten"):
-            raysbr.refit_model("s", clicks(1), name=taken, out=tmp_path)
+            raysbr.refit_model("s", clicks(1, start=1_800_000_000), name=taken, out=tmp_path)
     with pytest.raises(InputError, match="no tested model"):
         raysbr.load_recommender("again", tmp_path, tested=True)
 
@@ -208,7 +208,7 @@ def test_a_model_remembers_how_its_log_was_read(tmp_path, cli):
     lines = cli("recommend", "s", "--sessions", "later.csv")[1].splitlines()
     expected = [recommender.recommend(each["item"]).items for _, each in later.groupby("session")]
     assert sorted(json.loads(line)["items"] for line in lines) == sorted(expected)
-    assert cli("refit", "s", "--data", "later.csv", "--name", "new")[0] == 0
+    assert cli("refit", "s", "--data", "later.csv", "--name", "new", "--allow-less-data")[0] == 0
     assert raysbr.load_recommender("new").reading == recommender.reading
     assert "in a cart" not in raysbr.load_recommender("new").index_of[0]
     with pytest.raises(InputError, match=r"no column.*--fresh-reading"):
@@ -228,8 +228,9 @@ def test_sessions_of_different_users_stay_apart(tmp_path, cli):
 @pytest.mark.slow
 def test_each_refit_is_one_version_in_the_registry(tmp_path):
     sweep("itemknn", clicks(), tmp_path)
+    logs = {day: clicks(day, start=1_700_000_000 + day * 86_400) for day in (1, 2)}
     versions = [
-        raysbr.refit_model("s", clicks(day), name=f"day{day}", out=tmp_path, register="shop")[
+        raysbr.refit_model("s", logs[day], name=f"day{day}", out=tmp_path, register="shop")[
             "model_version"
         ]
         for day in (1, 1, 2)
