@@ -1,4 +1,6 @@
 # `raysbr models mifn` lists every key with its default. The defaults are the first trial.
+extends: neural  # for four `starts`, which are tried after the defaults
+
 defaults:
   dim: 64
 
@@ -13,12 +15,3 @@ search:
   recency: {low: 0.0, high: 2.0}
   neighbors: [5, 10, 25]
   min_item_count: [1, 2]
-
-starts:
-  - {dim: 192, batch_size: 128, dropout: 0.49, init_std: 0.033, label_smoothing: 0.21, scale: 7.6,
-     new_repeats: 0.1}
-  - {dim: 64, batch_size: 128, learning_rate: 0.019, init_std: 0.081, recency: 1.4, scale: 9.1,
-     new_repeats: 0.03}
-  - {dim: 192, dropout: 0.24, init_std: 0.041, label_smoothing: 0.26, scale: 7.2, min_item_count: 2,
-     new_repeats: 0.03}
-  - {dim: 192, batch_size: 1024, learning_rate: 0.008, label_smoothing: 0.15, recency: 1, scale: 11}

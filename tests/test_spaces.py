@@ -90,3 +90,28 @@ def test_set_beats_the_preset_and_leaves_the_search(load):
         2,
         ["learning_rate"],
     )
+
+
+def test_a_space_extends_a_built_in_one_or_a_file(tmp_path):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/base.yaml").write_text("extends: srgtm\nsearch: {dim: [8, 16], recency: none}")
+    (tmp_path / "lab/mine.yaml").write_text("extends: base.yaml\ndefaults: {dim: 8}\nstarts: []")
+    ours, built_in = load_space("srgtm", tmp_path / "lab/mine.yaml"), load_space("srgtm")
+    assert list(ours.search) == [key for key in built_in.search if key != "recency"]
+    assert (ours.search["dim"].choices, ours.defaults["dim"]) == ([8, 16], 8)
+    assert (ours.starts, len(built_in.starts)) == ([], 4)
+    assert (ours.presets, ours.ablations) == (built_in.presets, built_in.ablations)
+
+
+@pytest.mark.parametrize(
+    ("named", "cause"),
+    [
+        ("space.yaml", "form a circle"),
+        ("nueral", "did you mean 'neural'"),
+        ("x.yml", "cannot read"),
+    ],
+)
+def test_a_space_that_cannot_be_extended_is_named(named, cause, tmp_path):
+    (tmp_path / "space.yaml").write_text(f"extends: {named}")
+    with pytest.raises(InputError, match=cause):
+        load_space("stamp", tmp_path / "space.yaml")

@@ -1,6 +1,7 @@
 """Reads a search space file and checks it against its model, before anything starts."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,25 @@ SpaceSource = Path | Mapping[str, Any]  # a YAML file, or what one would hold
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
+MOST_EXTENDED = 8  # files in a chain
+MERGED_SECTIONS = ("defaults", "search", "presets", "ablations")
 _PACKAGE = Path(__file__).parent.parent
 
 
 def own_space(model: str) -> Path | None:
-    """A user's model may have one beside its file. A checkout has ours beside the package."""
+    """A user's model may have one beside its file."""
     if model in PLUGINS:
         space = PLUGINS[model].space
         return space if space and space.is_file() else None
+    return _built_in_spaces()[model]
+
+
+@cache
+def _built_in_spaces() -> dict[str, Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
     inside = _PACKAGE / "search_spaces"
-    return (inside if inside.is_dir() else _PACKAGE.parent / "search_spaces") / f"{model}.yaml"
+    folder = inside if inside.is_dir() else _PACKAGE.parent / "search_spaces"
+    return {file.stem: file for file in folder.glob("*.yaml")}
 
 
 def load_space(
@@ -70,9 +80,38 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
 
 def _read(source: SpaceSource) -> tuple[SpaceFile, str]:
     """With the words that open its errors."""
-    if isinstance(source, Path):
-        return SpaceFile.parse(read_yaml(source), str(source)), str(source)
-    return SpaceFile.parse(_as_in_yaml(source), "the space"), "the space"
+    where = str(source) if isinstance(source, Path) else "the space"
+    return SpaceFile.parse(_with_extended(source, where), where), where
+
+
+def _with_extended(source: SpaceSource, where: str, depth: int = 0) -> dict[str, Any]:
+    """The space's own keys, over those of the space that it `extends`."""
+    own = read_yaml(source) if isinstance(source, Path) else _as_in_yaml(source)
+    if not (named := own.pop("extends", None)):
+        return own
+    if depth >= MOST_EXTENDED:
+        raise InputError(f"{where}: extends: the files form a circle, or a chain of over {depth}")
+    folder = source.parent if isinstance(source, Path) else Path()
+    base = _with_extended(_extended_file(str(named), folder, where), where, depth + 1)
+    merged = base | own
+    for section in base.keys() & own.keys() & set(MERGED_SECTIONS):
+        if isinstance(base[section], dict) and isinstance(own[section], dict):
+            merged[section] = base[section] | own[section]
+    if isinstance(search := merged.get("search"), dict):
+        dropped = [key for key in base.get("search", ()) if search.get(key) in ("none", None)]
+        merged["search"] = {key: each for key, each in search.items() if key not in dropped}
+    return merged
+
+
+def _extended_file(named: str, folder: Path, where: str) -> Path:
+    if named.lower().endswith((".yaml", ".yml")):
+        return folder / Path(named).expanduser()
+    if (spaces := _built_in_spaces()).get(named.lower()) is None:
+        raise InputError(
+            f"{where}: extends: no built-in space is called {named!r}{suggestion(named, spaces)}. "
+            "Give a model's name, neural, or a .yaml file"
+        )
+    return spaces[named.lower()]
 
 
 def _as_in_yaml(value: Any) -> Any:
@@ -162,7 +201,7 @@ class _Loader(yaml.BaseLoader):
             seen.add(key.value)
         # A section whose lines are all commented out is an absent section.
         is_section = SpaceFile.model_fields.__contains__
-        return {key: value for key, value in mapping.items() if value or not is_section(key)}
+        return {key: value for key, value in mapping.items() if value != "" or not is_section(key)}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
