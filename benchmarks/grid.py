@@ -24,7 +24,7 @@ from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.experiments.data_keys import SEARCHED, searched_keys
 from raysbr.experiments.plans import digest
-from raysbr.metrics import DEFAULT_OBJECTIVE, case_values
+from raysbr.metrics import DEFAULT_OBJECTIVE, metric_named
 from raysbr.models.registry import model_class
 from raysbr.spaces.space import Dimension
 from raysbr.training.devices import tune_process
@@ -99,7 +99,7 @@ def trained(data: Path, folder: Path, name: str, model: str, point: dict[str, An
     except Timeout:
         return None
     stored = np.load(file)
-    values = case_values(DEFAULT_OBJECTIVE, stored["rank"])
+    values = metric_named(DEFAULT_OBJECTIVE).of_cases(stored["rank"])
     return Run(config.model_dump(), stored["seconds"], values, stored["domain"], stored["group"])
 
 

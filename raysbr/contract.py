@@ -19,6 +19,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.data.shop import Shop
+from raysbr.lists.lister import Lister
 from raysbr.models.base import Model, NeuralModel
 from raysbr.models.registry import model_class, resolve
 from raysbr.record.folder import Folder
@@ -27,7 +28,6 @@ from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import collapse
 from raysbr.training.evaluation import evaluate
-from raysbr.training.lists import Lister
 from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
@@ -93,9 +93,7 @@ def _scores(model: Model, fold: Fold, size: int, step: int = 1) -> np.ndarray:
     rows = np.flatnonzero(fold.scored.domain == 0)[:60][::step].copy()
     batcher = Batcher(fold.scored, model.config.max_length)
     chunks = Lister(model, 0).lists(fold.scored, batcher, rows, size)
-    return np.concatenate([each.scores[:, : each.catalogue_size].numpy() for each in chunks])[
-        ::step
-    ]
+    return np.concatenate([each.scores.numpy() for each in chunks])[::step]
 
 
 def _train_as_rank(rank: int, references: Sequence[str], folder: Path) -> None:

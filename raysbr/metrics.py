@@ -3,19 +3,101 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raysbr.errors import InputError
 
-CUTOFFS, MEASURES = (10, 20), ("recall", "mrr", "ndcg")
+CUTOFFS = (10, 20)
 MOST_CUTOFFS, _CUTOFF = 10, "[1-9][0-9]{0,3}"
-OBJECTIVES = tuple(f"{name}_at_{k}" for name in MEASURES for k in CUTOFFS)
 DEFAULT_OBJECTIVE = "mrr_at_20"
 
 Metrics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The mean over cases of a gain that follows from the target's rank, and is 0 past the cutoff.
+
+    A subclass that is listed in `METRICS` can be an objective, and works on stored ranks.
+    """
+
+    key: ClassVar[str]
+    title: ClassVar[str]
+    cutoff: int
+
+    def gain(self, rank: NDArray[np.float64]) -> NDArray[np.float64]:
+        """What a case is worth at each of these ranks, which count from 1."""
+        raise NotImplementedError
+
+    def of_cases(self, rank: NDArray[np.integer]) -> NDArray[np.float64]:
+        gain = self.gain(np.maximum(rank, 1).astype(np.float64))
+        return np.where((rank >= 1) & (rank <= self.cutoff), gain, 0.0)
+
+    def mean(self, rank: NDArray[np.integer], domain: NDArray[np.int8]) -> float:
+        """The mean over the domains that were scored, where a rank is not 0. Without cases, 0."""
+        values = self.of_cases(rank)
+        means = [values[domain == each].mean() for each in np.unique(domain[rank > 0])]
+        return float(np.mean(means)) if means else 0.0
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}_at_{self.cutoff}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.title}@{self.cutoff}"
+
+
+class Recall(Metric):
+    """The share of cases whose target is listed: a gain of 1. Papers also call it the hit rate."""
+
+    key, title = "recall", "Recall"
+
+    def gain(self, rank: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.ones_like(rank)
+
+
+class ReciprocalRank(Metric):
+    """The mean reciprocal rank: a gain of `1 / rank`."""
+
+    key, title = "mrr", "MRR"
+
+    def gain(self, rank: NDArray[np.float64]) -> NDArray[np.float64]:
+        return 1 / rank
+
+
+class DiscountedGain(Metric):
+    """Normalised discounted cumulative gain, with one target: a gain of `1 / log2(rank + 1)`."""
+
+    key, title = "ndcg", "NDCG"
+
+    def gain(self, rank: NDArray[np.float64]) -> NDArray[np.float64]:
+        return 1 / np.log2(rank + 1)
+
+
+METRICS: tuple[type[Metric], ...] = (Recall, ReciprocalRank, DiscountedGain)
+
+
+def metrics_at(cutoffs: Sequence[int]) -> list[Metric]:
+    return [kind(cutoff) for kind in METRICS for cutoff in cutoffs]
+
+
+OBJECTIVES = tuple(metric.name for metric in metrics_at(CUTOFFS))
+
+
+def metric_named(name: str) -> Metric:
+    """The metric behind a name that a user gave or a record holds, such as `mrr_at_20`."""
+    for kind in METRICS:
+        if found := re.fullmatch(f"{kind.key}_at_({_CUTOFF})", name):
+            return kind(int(found[1]))
+    raise InputError(f"--metric takes one such as recall_at_50 or mrr_at_5, not {name!r}")
+
+
+def metric_label(name: str) -> str:
+    return metric_named(name).label
 
 
 @dataclass(frozen=True)
@@ -33,29 +115,14 @@ class View:
                 f"--cutoffs takes up to {MOST_CUTOFFS} numbers from 1 to 9999, such as 5,10,20,50, "
                 f"and not {cutoffs!r:.60}"
             )
-        if metric and not re.fullmatch(f"({'|'.join(MEASURES)})_at_{_CUTOFF}", metric):
-            raise InputError(f"--metric takes one such as recall_at_50 or mrr_at_5, not {metric!r}")
+        if metric:
+            metric_named(metric)
         return cls(tuple(sorted(set(map(int, written)))), metric)
 
     @property
     def metrics(self) -> list[str]:
-        at_cutoffs = [f"{name}_at_{k}" for name in MEASURES for k in self.cutoffs]
+        at_cutoffs = [metric.name for metric in metrics_at(self.cutoffs)]
         return [*at_cutoffs, *filter(None, [self.metric])]
-
-
-def case_values(metric: str, rank: NDArray[np.integer]) -> NDArray[np.float64]:
-    """Each case's part in a metric such as `mrr_at_20`, which is their mean."""
-    name, cutoff = metric.split("_at_")
-    place = np.maximum(rank, 1).astype(np.float64)
-    gain = {"recall": 1.0, "mrr": 1 / place, "ndcg": 1 / np.log2(place + 1)}[name]
-    return np.where((rank >= 1) & (rank <= int(cutoff)), gain, 0.0)
-
-
-def objective_value(metric: str, rank: NDArray[np.integer], domain: NDArray[np.int8]) -> float:
-    """The mean over the domains that were scored, where a rank is not 0. Without cases, 0."""
-    values = case_values(metric, rank)
-    means = [values[domain == each].mean() for each in np.unique(domain[rank > 0])]
-    return float(np.mean(means)) if means else 0.0
 
 
 def rank_metrics(
@@ -66,7 +133,7 @@ def rank_metrics(
     clicks: NDArray[np.int64],
 ) -> Metrics:
     """`shown` counts, for each cutoff, the lists that hold each item. No cases gives None."""
-    metrics: Metrics = {name: _mean(case_values(name, rank)) for name in OBJECTIVES}
+    metrics: Metrics = {each.name: _mean(each.of_cases(rank)) for each in metrics_at(CUTOFFS)}
     for cutoff, times_shown in zip(CUTOFFS, shown, strict=True):
         hit = rank <= cutoff
         metrics[f"repeat_recall_at_{cutoff}"] = _mean(hit[repeat])
@@ -74,8 +141,8 @@ def rank_metrics(
         metrics[f"coverage_at_{cutoff}"] = _mean(times_shown > 0)
         mean_clicks = times_shown @ clicks / max(times_shown.sum(), 1)
         metrics[f"popularity_at_{cutoff}"] = float(mean_clicks / clicks.max())
-    for name in ("recall_at_20", "mrr_at_20"):
-        metrics[f"known_{name}"] = _mean(case_values(name, rank[known]))
+    for each in (Recall(20), ReciprocalRank(20)):
+        metrics[f"known_{each.name}"] = _mean(each.of_cases(rank[known]))
     return metrics | {"known_share": _mean(known), "cases": len(rank)}
 
 
@@ -95,11 +162,6 @@ def mean_metrics(each: Sequence[Metrics]) -> Metrics:
 
 def combine_domains(by_domain: dict[str, Metrics], named: bool) -> Metrics:
     return mean_metrics(list(by_domain.values())) | ({"domains": by_domain} if named else {})
-
-
-def metric_label(metric: str) -> str:
-    name, cutoff = metric.split("_at_")
-    return f"{'Recall' if name == 'recall' else name.upper()}@{cutoff}"
 
 
 def _mean(values: NDArray[Any]) -> float | None:

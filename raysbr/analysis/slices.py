@@ -9,7 +9,7 @@ from raysbr.analysis.cells import Table, number, percent
 from raysbr.analysis.studies import distinct_variants, runs_of
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.analysis.tested import CaseTable, Tested, tested_runs
-from raysbr.metrics import case_values, metric_label
+from raysbr.metrics import metric_label, metric_named
 from raysbr.record.experiment import Experiment
 
 LENGTHS = ((0, 1), (2, 2), (3, 5), (6, 10), (11, None))
@@ -26,7 +26,9 @@ def slice_table(experiment: Experiment) -> Table | None:
     slices = {name: rows for name, rows in _slices(next(iter(tested.values()))[0]) if rows.any()}
     rows: list[list[str]] = [["Cases", *(number(int(each.sum())) for each in slices.values())]]
     for label, tables in tested.items():
-        values = np.mean([case_values(objective, table["rank"]) for table in tables], axis=0)
+        values = np.mean(
+            [metric_named(objective).of_cases(table["rank"]) for table in tables], axis=0
+        )
         parts = [values[each & (tables[0]["rank"] > 0)] for each in slices.values()]
         rows.append([label, *(percent(part.mean() if len(part) else None) for part in parts)])
     caption = (

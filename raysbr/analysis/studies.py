@@ -5,7 +5,7 @@ import numpy as np
 from raysbr.analysis.result_types import Contrast, CurvePoint, StudyRow
 from raysbr.analysis.statistics import case_weights, paired_difference, strata
 from raysbr.analysis.tested import Tested, tested_runs
-from raysbr.metrics import OBJECTIVES, case_values
+from raysbr.metrics import OBJECTIVES, metric_named
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import Study, Trial, Variant
@@ -128,7 +128,7 @@ def _against_base(
     if not shared.any():
         return {"verdict": "not applicable", "note": "it scores another domain than the base"}
     values, base_values = (
-        np.stack([case_values(experiment.metric, t["rank"][shared]) for t in each])
+        np.stack([metric_named(experiment.metric).of_cases(t["rank"][shared]) for t in each])
         for each in tables
     )
     group, domain, window = (cases[key][shared] for key in ("group", "domain", "window"))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from raysbr.metrics import Metrics, mean_metrics, objective_value
+from raysbr.metrics import OBJECTIVES, Metrics, mean_metrics, metric_named
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import SearchPlan, Trial
 
@@ -32,13 +32,14 @@ class Tested:
 
     @cached_property
     def by_window(self) -> list[Metrics]:
-        """With those that the command's view adds."""
+        """Each window's metrics. Those that its refit did not store come from the ranks."""
         found = [dict(refit.test or {}) for refit in self.refits]
-        for name in self.experiment.view.metrics:
-            for place, metrics in enumerate(found):
-                own = self.cases["window"] == place
-                cases = self.cases["rank"][own], self.cases["domain"][own]
-                metrics.setdefault(name, objective_value(name, *cases))
+        for place, metrics in enumerate(found):
+            for name in (*OBJECTIVES, *self.experiment.view.metrics):
+                if name not in metrics:
+                    own = self.cases["window"] == place
+                    cases = self.cases["rank"][own], self.cases["domain"][own]
+                    metrics[name] = metric_named(name).mean(*cases)
         return found
 
     @property

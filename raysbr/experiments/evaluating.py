@@ -13,7 +13,7 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import read_events, to_log
 from raysbr.errors import InputError
 from raysbr.experiments.options import RunOptions
-from raysbr.metrics import Metrics, case_values, metric_label
+from raysbr.metrics import Metrics, metric_label, metric_named
 from raysbr.serving.logs import ScoredLog, as_remembered, refuse_cuts, score_newer
 from raysbr.serving.recommender import Recommender
 
@@ -114,7 +114,9 @@ def _add_contrast(
     if not shared.any():
         row["verdict"] = "not applicable"
         return
-    gains = case_values(objective, ours.rank[shared]) - case_values(objective, base.rank[shared])
+    gains = metric_named(objective).of_cases(ours.rank[shared]) - metric_named(objective).of_cases(
+        base.rank[shared]
+    )
     group, domain = base.group[shared], base.domain[shared]
     row["delta"], row["verdict"] = float(gains @ case_weights(domain)), "inconclusive"
     if difference := paired_difference(gains[None], group, domain, comparisons):

@@ -16,6 +16,7 @@ from raysbr.models.layers.head import Head, HeadScorer
 
 Scorer = Callable[[Batch], Tensor]
 LARGEST_BATCH = 65_536
+ANY_VOTE = torch.finfo(torch.float32).tiny  # as a `candidate_floor`
 STATES_PER_CLICK = 20  # vectors that a step keeps for its backward pass, in a small encoder
 
 
@@ -28,6 +29,7 @@ class Model(nn.Module):
     gives_votes = False  # its scores are counts or similarities, and not log-probabilities
     # If set, only an item with at least this score is one that the model chose.
     candidate_floor: float | None = None
+    rest_by_clicks = False  # The items below that floor go by their clicks, and not their scores.
 
     def __init__(self, config: Any, catalogues: Sequence[Catalogue], has_time: bool) -> None:
         super().__init__()
@@ -168,6 +170,7 @@ class PerDomain(Model):
         self.members = list(members)
         self.registered = nn.ModuleList(members)
         self.candidate_floor, self.gives_votes = members[0].candidate_floor, members[0].gives_votes
+        self.rest_by_clicks = members[0].rest_by_clicks
 
     def parts(self, cases: Cases) -> list[tuple[Model, Cases]]:
         return [part for d, each in enumerate(self.members) for part in each.parts(cases.alone(d))]

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Cases, Catalogue
-from raysbr.models.base import Model, NeuralModel, PerDomain, Scorer
+from raysbr.models.base import ANY_VOTE, Model, NeuralModel, PerDomain, Scorer
 from raysbr.models.config import ModelConfig
-from raysbr.models.counting.pop import or_popular, popularity
 from raysbr.models.counting.stan import Stan, StanConfig
 from raysbr.settings import Settings
 
@@ -60,7 +59,7 @@ class Ensemble(Model):
         self.members, self.weights = list(members), list(weights)
         self.mixed = nn.ModuleList(members)
         if all(member.gives_votes for member in members):
-            self.candidate_floor = 0.0
+            self.candidate_floor, self.rest_by_clicks = ANY_VOTE, True
 
     @classmethod
     def of(cls, config: EnsembleConfig, members: Sequence[Model]) -> Self:
@@ -86,7 +85,6 @@ class Ensemble(Model):
 
     def scorer(self, domain: int) -> Scorer:
         scorers = [self.member_scorer(member, domain) for member in self.members]
-        popular = popularity(self.catalogues[domain])
         votes = sum(w for w, m in zip(self.weights, self.members, strict=True) if m.gives_votes)
 
         def score(batch: Batch) -> Tensor:
@@ -95,7 +93,7 @@ class Ensemble(Model):
                 total.add_(scorer(batch), alpha=weight)
             if self.candidate_floor is None:
                 return total.add_(votes * math.log(NO_VOTE))
-            return or_popular(total, popular)
+            return total
 
         return score
 

@@ -11,6 +11,7 @@ _PACKAGE = Path(__file__).parent.parent
 _DECIDING = (
     "data/*.py",
     "data/protocol/**/*.py",
+    "lists/**/*.py",
     "metrics.py",
     "models/**/*.py",
     "training/**/*.py",

@@ -56,6 +56,10 @@ class Stock(Settings):
     only: Ids | None = None
     exclude: Ids = Field(default_factory=list)
 
+    @property
+    def restricts(self) -> bool:
+        return self.only is not None or bool(self.exclude)
+
 
 class ListOptions(Settings):
     """What a request asks of all of its lists."""

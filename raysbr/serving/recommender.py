@@ -1,28 +1,28 @@
 """A saved model that speaks the user's own ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN
 from raysbr.errors import InputError
 from raysbr.keywords import public
+from raysbr.lists.lister import Lister
 from raysbr.models.base import Model
 from raysbr.models.ensemble import members_of
 from raysbr.record.folder import Folder
 from raysbr.serving.new_items import with_new_items
 from raysbr.serving.queries import Query, Stock
 from raysbr.serving.query_cases import cases_of
-from raysbr.training.lists import NO_ITEM, Lister
-from raysbr.training.ranking import top_items
+from raysbr.serving.stock_filter import InStock
 from raysbr.training.saved import load_model
 
 Id = str | float | np.number
@@ -35,18 +35,6 @@ class Recommendation:
     scores: list[float]
     unknown: list[str]  # input items that the model skipped
     popular: bool  # no input item was known, so these are the session's own and the most clicked
-
-
-@dataclass(frozen=True)
-class _Allowed:
-    """What a `Stock` allows: as a mask over one catalogue, and for ids outside it."""
-
-    mask: NDArray[np.bool_]
-    only: set[str] | None
-    excluded: set[str]
-
-    def holds(self, item: str) -> bool:
-        return (self.only is None or item in self.only) and item not in self.excluded
 
 
 class Recommender:
@@ -143,29 +131,11 @@ class Recommender:
         for place, query in enumerate(queries):
             timed = (query.side(own)[1] is not None for own in (True, False))
             alike.setdefault((self.domain_of(query), *timed), []).append(place)
-        answers = {}
+        answers: dict[int, Recommendation] = {}
         for (domain, *_), places in alike.items():
-            group, for_all = [queries[p] for p in places], self._limits([stock], domain)
-            collapses = self.reading.get("collapse_repeats", False)
-            cases, unknown_ids = cases_of(group, domain, self.model, self.index_of, collapses)
-            if domain not in self._listers:
-                self._listers[domain] = Lister(self.model, domain)
-            lister, batcher = self._listers[domain], Batcher(cases, self.model.config.max_length)
-            for lists in lister.lists(cases, batcher, np.arange(len(group))):
-                for row, scores, codes in zip(
-                    lists.rows, lists.scores.numpy(), lists.unknown, strict=True
-                ):
-                    query = group[row]
-                    seen = Stock(exclude=query.items) if exclude_seen else None
-                    limits = for_all + self._limits([query, seen], domain)
-                    if len(lister.dated):
-                        released = np.ones(len(lister.catalogue), bool)
-                        released[lister.unreleased(cases, np.array([row]))[1]] = False
-                        limits.append(_Allowed(released, None, set()))
-                    own = [
-                        None if code == NO_ITEM else unknown_ids[UNKNOWN - code] for code in codes
-                    ]
-                    answers[places[row]] = self._listed(query, domain, scores, own, limits, top)
+            group = [queries[place] for place in places]
+            answered = self._answer_alike(group, domain, top, exclude_seen, stock)
+            answers |= dict(zip(places, answered, strict=True))
         return [answers[place] for place in range(len(queries))]
 
     def domain_index(self, name: str) -> int:
@@ -194,42 +164,32 @@ class Recommender:
             raise InputError(f"name the domain to recommend in: {' or '.join(self.domains)}")
         return fitting[0]
 
-    def _limits(self, stocks: Iterable[Stock | None], domain: int) -> list[_Allowed]:
-        return [self._allowed(s, domain) for s in stocks if s and (s.only is not None or s.exclude)]
-
-    def _allowed(self, stock: Stock, domain: int) -> _Allowed:
-        index_of = self.index_of[domain]
-        mask = np.full(len(index_of), stock.only is None)
-        for items, allowed in ((stock.only or (), True), (stock.exclude, False)):
-            mask[[index_of[item] for item in items if item in index_of]] = allowed
-        return _Allowed(mask, None if stock.only is None else set(stock.only), set(stock.exclude))
-
-    def _listed(
+    def _answer_alike(
         self,
-        query: Query,
+        queries: Sequence[Query],
         domain: int,
-        scores: NDArray[np.float32],
-        own: Sequence[str | None],
-        limits: Sequence[_Allowed],
         top: int,
-    ) -> Recommendation:
-        """`own` has the ids of the scores that follow the catalogue's."""
-        index_of, ids = self.index_of[domain], self.model.catalogues[domain].ids
-        own_allowed = [
-            item is not None and all(each.holds(item) for each in limits) for item in own
-        ]
-        if limits or own:
-            mask = np.logical_and.reduce([np.ones(len(ids), bool), *(each.mask for each in limits)])
-            columns = np.flatnonzero(np.r_[mask, np.array(own_allowed, bool)])
-            if len(columns):
-                columns = columns[top_items(scores[None, columns], top)[0]]
-        else:
-            columns = top_items(scores[None], top)[0]
-        items = [
-            ids[each] if each < len(ids) else str(own[each - len(ids)])
-            for each in map(int, columns)
-        ]
-        unknown = [item for item in query.items if item not in index_of]
-        none_known = len(unknown) == len(query.items)
-        unknown += [item for item in query.other_items if item not in self.index_of[1 - domain]]
-        return Recommendation(items, scores[columns].tolist(), unknown, none_known)
+        exclude_seen: bool,
+        stock: Stock | None,
+    ) -> Iterator[Recommendation]:
+        """The answers to queries of one domain, which all have times or all lack them."""
+        collapses = self.reading.get("collapse_repeats", False)
+        cases, unknown_ids = cases_of(queries, domain, self.model, self.index_of, collapses)
+        if domain not in self._listers:
+            self._listers[domain] = Lister(self.model, domain)
+        own = [[each, Stock(exclude=each.items)] if exclude_seen else [each] for each in queries]
+        in_stock = InStock(self.model, domain, self.index_of[domain], unknown_ids, stock, own)
+        batcher, rows = Batcher(cases, self.model.config.max_length), np.arange(len(queries))
+        ids = self.model.catalogues[domain].ids
+        for lists in self._listers[domain].lists(cases, batcher, rows, last_stages=[in_stock]):
+            for row, listed in zip(lists.rows, lists.top(top), strict=True):
+                items = [ids[i] if i >= 0 else unknown_ids[UNKNOWN - i] for i, _ in listed]
+                # A later section has scores of another kind, and a caller may sort by them.
+                scores = list(accumulate((score for _, score in listed), min))
+                yield Recommendation(items, scores, *self._skipped(queries[row], domain))
+
+    def _skipped(self, query: Query, domain: int) -> tuple[list[str], bool]:
+        """The query's unknown items, and whether those are all of its own domain's."""
+        unknown = [item for item in query.items if item not in self.index_of[domain]]
+        others = [item for item in query.other_items if item not in self.index_of[1 - domain]]
+        return unknown + others, len(unknown) == len(query.items)

@@ -146,7 +146,8 @@ class RunWriter:
         points = _points(best, trial.epochs[-1].ended, len(trial.epochs))
         for step, epoch in enumerate(trial.epochs[first_epoch:], start=first_epoch + 1):
             values = {"epoch/loss": epoch.loss, "epoch/seconds": epoch.seconds}
-            values |= {f"epoch/{key}": (epoch.validation or {})[key] for key in OBJECTIVES}
+            scores = (epoch.validation or {}).items()
+            values |= {f"epoch/{key}": score for key, score in scores if key in OBJECTIVES}
             values |= {f"health/{key}": value for key, value in epoch.health.items()}
             points += _points(values, epoch.ended, step)
         return points

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from raysbr.data.protocol.folds import Fold
 from raysbr.errors import InputError, RunError
-from raysbr.metrics import objective_value
+from raysbr.metrics import metric_named
 from raysbr.models.base import Model, NeuralModel
 from raysbr.models.ensemble import Ensemble, EnsembleConfig, Member
 from raysbr.models.registry import config_of
@@ -102,8 +102,8 @@ def choose_ensemble(
     choice = Choice(
         params=ensemble.config.model_dump(),
         trials=[pool.candidates[place].trial for place in weights],
-        score=objective_value(pool.objective, ours.rank[held], cases.domain[held]),
-        rival_score=objective_value(pool.objective, theirs.rank[held], cases.domain[held]),
+        score=metric_named(pool.objective).mean(ours.rank[held], cases.domain[held]),
+        rival_score=metric_named(pool.objective).mean(theirs.rank[held], cases.domain[held]),
         cases=int(held.sum()),
     )
     return ensemble, choice, ours

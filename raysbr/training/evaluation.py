@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
 from raysbr.data.protocol.folds import Cases, Fold
+from raysbr.lists.lister import Lister
 from raysbr.metrics import CUTOFFS, Metrics, combine_domains, rank_metrics
 from raysbr.models.base import Model
 from raysbr.models.layers.speed import in_bulk
 from raysbr.training.devices import Placement
-from raysbr.training.lists import Lister
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ def evaluate(
         rows = np.flatnonzero(cases.domain == domain)
         share = np.array_split(rows, placement.workers)[placement.rank]
         shown = np.zeros((len(CUTOFFS), len(catalogue)), np.int64)
-        for ranked in Lister(model, domain).ranked(cases, batcher, share, max(CUTOFFS), batch_size):
+        for ranked in Lister(model, domain).ranks(cases, batcher, share, max(CUTOFFS), batch_size):
             nan_chunks += ranked.has_nan
             rank[ranked.rows] = ranked.rank
             for times_shown, cutoff in zip(shown, CUTOFFS, strict=True):
                 listed = ranked.top[:, :cutoff].ravel()
-                np.add.at(times_shown, listed[listed < len(catalogue)], 1)
+                np.add.at(times_shown, listed[listed >= 0], 1)
         rank[rows] = _sum_over_workers(rank[rows], placement)
         shown = _sum_over_workers(shown, placement)
         metrics = rank_metrics(

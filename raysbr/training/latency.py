@@ -8,10 +8,9 @@ import numpy as np
 
 from raysbr.data.batches import Batcher
 from raysbr.data.protocol.folds import Cases, Stream
+from raysbr.lists.lister import Lister
 from raysbr.models.base import Model
 from raysbr.training.devices import with_threads
-from raysbr.training.lists import Lister
-from raysbr.training.ranking import top_items
 
 REQUESTS, LISTED = 9, 20
 
@@ -33,7 +32,7 @@ def _seconds(lister: Lister, request: Cases) -> float:
     started = time.thread_time()
     batcher = Batcher(request, lister.model.config.max_length)
     for lists in lister.lists(request, batcher, np.arange(1)):
-        top_items(lists.scores.numpy(), LISTED)
+        lists.top(LISTED)
     return time.thread_time() - started
 
 

@@ -10,7 +10,7 @@ import torch
 from raysbr.data.dataset import Dataset, Period
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.errors import InputError, RunError, StorageError
-from raysbr.metrics import Metrics, objective_value
+from raysbr.metrics import Metrics, metric_named
 from raysbr.models.base import Model
 from raysbr.models.ensemble import ENSEMBLE, Ensemble, EnsembleConfig, Member
 from raysbr.models.registry import build_model, model_class
@@ -133,7 +133,7 @@ class TrialRun(Run):
         if objective := self.trial.kept_by:
             chooses = ~fold.scored.is_held_back
             cases = evaluation.rank[chooses], fold.scored.domain[chooses]
-            epoch.choosing_score = objective_value(objective, *cases)
+            epoch.choosing_score = metric_named(objective).mean(*cases)
             if metrics[objective] > max(self._curve(objective), default=-1):
                 self._save(model, kept_folder(self.worker.folder, self.trial.id), number)
         if not self.history:

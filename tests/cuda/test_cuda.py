@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
+from raysbr.lists.ranking import ranks_and_top_items
 from raysbr.models.registry import model_class
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import evaluate
-from raysbr.training.ranking import ranks_and_top_items
 from tests.helpers import STEP_CASES, TINY, shop_fold, trainer_for
 
 DEVICE = torch.device(os.environ.get("RAYSBR_TEST_DEVICE", "cuda"))

@@ -26,10 +26,10 @@ def scored(model, fold=FOLD, **settings):
     return zip([each.tolist() for each in inputs(batch.clicks)], scores, strict=True)
 
 
-def assert_votes_then_popular(scores, votes):
+def assert_votes(scores, votes):
     np.testing.assert_allclose(scores.clip(min=0), votes, rtol=1e-4)
     rest = np.flatnonzero(votes == 0)
-    assert np.array_equal(*(np.argsort(each[rest], kind="stable") for each in (scores, CLICKS)))
+    assert not scores[rest].any()
 
 
 def test_spop():
@@ -48,7 +48,7 @@ def test_itemknn(itself):
             [len(last & h) / math.sqrt((len(last) + 3) * (len(h) + 3)) for h in holders]
         )
         votes[items[-1]] *= itself
-        assert_votes_then_popular(scores, votes)
+        assert_votes(scores, votes)
 
 
 def test_itemknn_keeps_the_nearest():
@@ -81,7 +81,7 @@ def test_stan(neighbors, candidates, timed):
             anchor = theirs[max(own.keys() & theirs.keys(), key=own.get)]
             for item, place in theirs.items():
                 votes[item] += similarity[n] * math.exp(-abs(place - anchor) / 1.5)
-        assert_votes_then_popular(scores, votes / max(similarity.values()))
+        assert_votes(scores, votes / max(similarity.values()))
 
 
 def test_slist():

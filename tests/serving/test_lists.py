@@ -10,10 +10,10 @@ from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.errors import InputError
+from raysbr.lists.ranking import MISS
 from raysbr.record.folder import Folder
 from raysbr.serving.recommender import Recommender
 from raysbr.training.evaluation import evaluate
-from raysbr.training.ranking import MISS
 from raysbr.training.saved import TrainingData, save_model
 from tests.helpers import fold_of, frame, trainer_for
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from raysbr.metrics import OBJECTIVES, case_values, rank_metrics
+from raysbr.lists.ranking import MISS, comparable, ranks_and_top_items
+from raysbr.metrics import OBJECTIVES, metric_named, rank_metrics
 from raysbr.models.base import Model
 from raysbr.models.config import ModelConfig
 from raysbr.models.layers.factored_scores import FactoredScores
 from raysbr.models.layers.speed import in_bulk
 from raysbr.training.evaluation import evaluate
-from raysbr.training.ranking import MISS, comparable, ranks_and_top_items
 from tests.helpers import TINY, shop_fold, trained
 
 VALUES = st.sampled_from([0.0, 1.0, 2.0, np.nan, np.inf, -np.inf]) | st.floats(-3, 3, width=32)
@@ -89,7 +89,7 @@ def test_ties_are_not_broken_by_popularity():
 @pytest.mark.parametrize("metric", OBJECTIVES)
 def test_the_cutoff_is_the_last_rank_that_counts(metric):
     cutoff = int(metric[-2:])
-    counted = case_values(metric, np.array([0, 1, cutoff, cutoff + 1])) > 0
+    counted = metric_named(metric).of_cases(np.array([0, 1, cutoff, cutoff + 1])) > 0
     assert counted.tolist() == [False, True, True, False]
 
 

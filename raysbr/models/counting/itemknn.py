@@ -8,9 +8,8 @@ from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Cases, Catalogue, Stream
-from raysbr.models.base import CountingModel, Scorer
+from raysbr.models.base import ANY_VOTE, CountingModel, Scorer
 from raysbr.models.config import ModelConfig
-from raysbr.models.counting.pop import or_popular, popularity
 from raysbr.models.counting.sessions import Sessions, cooccurrence_bytes, entry_rows, strongest
 
 
@@ -24,7 +23,7 @@ class ItemKnn(CountingModel):
     """The items that share the most sessions with the last click, by cosine."""
 
     Config = ItemKnnConfig
-    candidate_floor = 0.0
+    candidate_floor, rest_by_clicks = ANY_VOTE, True
     neighbor: Tensor
     similarity: Tensor
 
@@ -50,12 +49,9 @@ class ItemKnn(CountingModel):
         self.neighbor, self.similarity = map(torch.from_numpy, kept)
 
     def scorer(self, domain: int) -> Scorer:
-        popular = popularity(self.catalogues[0])
-
         def score(batch: Batch) -> Tensor:
             last = batch.clicks.last(batch.clicks.item[:, None])[:, 0].cpu()
-            scores = torch.zeros(len(last), len(popular))
-            scores.scatter_add_(1, self.neighbor[last].long(), self.similarity[last])
-            return or_popular(scores, popular)
+            scores = torch.zeros(len(last), len(self.neighbor))
+            return scores.scatter_add_(1, self.neighbor[last].long(), self.similarity[last])
 
         return score

@@ -11,9 +11,8 @@ from torch import Tensor
 
 from raysbr.data.batches import Batch
 from raysbr.data.protocol.folds import Cases, Catalogue, Stream
-from raysbr.models.base import CountingModel, Scorer
+from raysbr.models.base import ANY_VOTE, CountingModel, Scorer
 from raysbr.models.config import ModelConfig
-from raysbr.models.counting.pop import or_popular, popularity
 from raysbr.models.counting.sessions import Sessions, entry_rows
 
 NOT_CLICKED = 1 << 14  # further back than any input reaches
@@ -43,7 +42,7 @@ class Stan(CountingModel):
 
     Config = StanConfig
     config: StanConfig
-    candidate_floor = 0.0
+    candidate_floor, rest_by_clicks = ANY_VOTE, True
     # Sessions by items in CSR form, newest first. An entry is the item's last position, from 1.
     bounds: Tensor
     item: Tensor
@@ -75,31 +74,31 @@ class Stan(CountingModel):
         self.bounds, self.item, self.position, self.age = map(torch.from_numpy, arrays)
 
     def scorer(self, domain: int) -> Scorer:
-        config, popular = self.config, popularity(self.catalogues[0])
+        config, items = self.config, len(self.catalogues[0])
         arrays = self.position.numpy(), self.item.numpy(), self.bounds.numpy()
-        sessions = sparse.csr_array(arrays, (len(self.age), len(popular)))
+        sessions = sparse.csr_array(arrays, (len(self.age), items))
         holders = self._newest_holders(sessions)
         by_distance = _decay(np.arange(sessions.data.max()), config.distance_decay)
 
         def score(batch: Batch) -> Tensor:
-            own, shape = batch.clicks.distinct, (batch.clicks.rows, len(popular))
+            own, shape = batch.clicks.distinct, (batch.clicks.rows, items)
             back = np.full(shape[0] * shape[1], NOT_CLICKED, np.int16)
-            cells = (own.owner * len(popular) + own.item).cpu().numpy()
+            cells = (own.owner * items + own.item).cpu().numpy()
             back[cells] = own.back.cpu().numpy()
             weight = _decay(back[cells], config.position_decay)
-            inputs = sparse.csr_array((weight, np.divmod(cells, len(popular))), shape)
+            inputs = sparse.csr_array((weight, np.divmod(cells, items)), shape)
             row, session, similarity = self._nearest(inputs @ holders)
 
             chosen = sessions[session]
             sizes = np.diff(chosen.indptr)
-            cells = np.repeat(row * len(popular), sizes) + chosen.indices
+            cells = np.repeat(row * items, sizes) + chosen.indices
             # The position, in each neighbour, of the shared item that the input clicked last.
             key = back[cells].astype(np.int64) << 32 | chosen.data
             anchor = np.minimum.reduceat(key, chosen.indptr[:-1]).astype(np.int32)
             votes = by_distance[np.abs(chosen.data - np.repeat(anchor, sizes))]
             votes *= np.repeat(similarity, sizes)
             scores = np.bincount(cells, votes, minlength=len(back)).reshape(shape)
-            return or_popular(torch.from_numpy(scores.astype(np.float32)), popular)
+            return torch.from_numpy(scores.astype(np.float32))
 
         return score
 
