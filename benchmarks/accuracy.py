@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.public_data import ready_made
-from raysbr.experiments.train_once import train_once
+from raysbr.jobs.train_once import train_once
 from raysbr.models.base import NeuralModel
 from raysbr.models.registry import MODELS, model_class
 from raysbr.spaces.files import load_space

@@ -78,7 +78,7 @@ def row(fold: Fold, channel: str | None) -> list[str]:
     rows = np.random.default_rng(0).permutation(learner.rows)[:CASES]
     ratio = auxiliary_gradient(model, next(learner.batcher.batches(rows, CASES)))
     health = trainer.health()
-    cells += [f"{ratio:.3f}" * (ratio > 0), f"{health['session_length']:.1f}"]
+    cells += [f"{ratio:.3f}" if ratio > 0 else "", f"{health['session_length']:.1f}"]
     if not model.config.fuses:
         return [*cells, "", ""]
     own_share = gates(model, learner.sample_batches()).mean()

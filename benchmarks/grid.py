@@ -22,10 +22,11 @@ from numpy.typing import NDArray
 from benchmarks.soundness import PAIR, SPARSE, WEEK, data_set
 from raysbr.data.dataset import FoldSpec, Period
 from raysbr.data.protocol.folds import Fold, make_fold
-from raysbr.experiments.data_keys import SEARCHED, searched_keys
-from raysbr.experiments.plans import digest
-from raysbr.metrics import DEFAULT_OBJECTIVE, metric_named
+from raysbr.limits import DEFAULT_OBJECTIVE
+from raysbr.metrics import metric_named
 from raysbr.models.registry import model_class
+from raysbr.planning.data_keys import SEARCHED, searched_keys
+from raysbr.planning.plan import digest
 from raysbr.spaces.space import Dimension
 from raysbr.training.devices import tune_process
 from raysbr.training.evaluation import evaluate

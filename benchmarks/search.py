@@ -18,10 +18,10 @@ from scipy.stats import spearmanr
 
 from benchmarks.grid import CONFIGS, MODELS, Run, drawn, trained
 from benchmarks.soundness import data_set
-from raysbr.experiments.plans import sweep_plan
-from raysbr.experiments.space_choice import SpaceChoice
-from raysbr.metrics import DEFAULT_OBJECTIVE
-from raysbr.record.schema import Epoch, SearchPlan, Trial
+from raysbr.limits import DEFAULT_OBJECTIVE
+from raysbr.planning.plan import search_plan
+from raysbr.planning.space_choice import SpaceChoice
+from raysbr.record.schema import Epoch, SearchedModel, SearchPlan, Trial
 from raysbr.search.configs import Configs
 from raysbr.search.pruning import Pruner
 from raysbr.spaces.space import Pruning, Space
@@ -58,7 +58,8 @@ class Replay:
 
     def search(self, space: Space, order: Sequence[int] | None = None) -> Outcome:
         """Without an `order`, a sweep's own rules choose the configs."""
-        plan = self.plan.model_copy(update={"space": space, "seed": self.seed})
+        models = {self.plan.model: SearchedModel(space=space)}
+        plan = self.plan.model_copy(update={"models": models, "seed": self.seed})
         configs, tried, used = Configs(plan, DEFAULT_OBJECTIVE), [], []
         pruner = Pruner(space.pruning, len(self.seen[0]), DEFAULT_OBJECTIVE)
         steps = []
@@ -136,7 +137,9 @@ def print_methods(name: str, replays: Sequence[Replay], starts: list[dict]) -> N
     methods = {"random, no pruning": random}
     for sampler, own in itertools.product(("tpe", "gp", "qmc"), (starts, [])):
         method = space.model_copy(update={"sampler": sampler, "starts": own})
-        methods[sampler + ", starts" * bool(own)] = [each.search(method) for each in replays]
+        methods[f"{sampler}, starts" if own else sampler] = [
+            each.search(method) for each in replays
+        ]
     for label, outcomes in methods.items():
         rows = list(zip(replays, outcomes, random, strict=True))
         regrets = [
@@ -177,7 +180,7 @@ def main() -> None:
     for name, model in MODELS.items():
         dataset = data_set(options.data, name)
         space = SpaceChoice.read(model).on(dataset)
-        [plan] = sweep_plan(model, space, dataset, TRIALS, None, 0).searches
+        plan = search_plan({model: space}, dataset, TRIALS, seed=0)
         replays = [Replay(plan, grids[name], seed) for seed in range(options.seeds)]
         if "pruning" in options.only:
             print_pruning(name, replays)

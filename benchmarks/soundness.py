@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from benchmarks.public_data import food_kitchen, ready_made
 from raysbr.data.dataset import Dataset
-from raysbr.experiments.train_once import train_once
+from raysbr.jobs.train_once import train_once
 from raysbr.models.registry import model_class
 from raysbr.spaces.files import load_space
 from raysbr.training.devices import tune_process

@@ -20,7 +20,7 @@ from benchmarks.steps import Ours, Runner, median_speeds, product_rate
 from benchmarks.sweep_overhead import sweep_overhead
 from raysbr.data.batches import Batcher
 from raysbr.data.dataset import Period
-from raysbr.experiments.train_once import train_once
+from raysbr.jobs.train_once import train_once
 from raysbr.models.registry import model_class
 from raysbr.record.folder import Folder
 from raysbr.serving.recommender import Recommender

@@ -33,7 +33,7 @@ def _bare_trial(folder: Path, trial: Trial) -> None:
     trainer = Trainer(trial.model, config, fold, trial.seed)
     for epoch in range(1, len(trial.epochs) + 1):
         trainer.train_epoch()
-        if trial.fold.scored and (not trial.refits or epoch == len(trial.epochs)):
+        if trial.fold.scored and (not trial.is_final_fit or epoch == len(trial.epochs)):
             evaluate(trainer.model, fold)
 
 
@@ -51,7 +51,7 @@ def sweep_overhead(data: Path) -> None:
     started = time.perf_counter()
     with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
         for refit in (False, True):
-            chosen = [trial for trial in trials if bool(trial.refits) == refit]
+            chosen = [trial for trial in trials if trial.is_final_fit == refit]
             for job in [pool.submit(_bare_trial, folder, trial) for trial in chosen]:
                 job.result()
     bare = time.perf_counter() - started

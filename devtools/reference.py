@@ -1,27 +1,28 @@
 """Writes the pages of flags and of settings from the code: `python -m devtools.reference`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from inspect import signature
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from typer.core import TyperOption
 from typer.main import get_command
 
-from raysbr.analysis.cells import setting
 from raysbr.cli.app import app
-from raysbr.cli.data_flags import data_options
-from raysbr.cli.flags import run_options
+from raysbr.cli.flags import flag_names
 from raysbr.cli.help import OPENINGS, example
+from raysbr.data.options import DataOptions
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import MODELS
+from raysbr.options.declaration import declared
+from raysbr.planning.options import RunOptions
+from raysbr.report.table import setting
 from raysbr.spaces.files import load_space
 
 DOCS = Path(__file__).parent.parent / "docs"
 MADE = "This page is written from the code by `python -m devtools.reference`."
 GROUPS = {
-    "Experiment flags": list(signature(run_options).parameters),
-    "Data flags": list(signature(data_options).parameters),
+    title: [flag for each in declared(kind).values() for flag in flag_names(each)]
+    for title, kind in (("Experiment flags", RunOptions), ("Data flags", DataOptions))
 }
 
 
@@ -30,14 +31,16 @@ def commands_page() -> str:
     parts = ["# Commands", f"`raysbr COMMAND --help` prints the same flags. {MADE}"]
     for name in OPENINGS:
         command = commands[name]
-        own = {each.name: each for each in command.params}
+        own = {each.opts[0]: each for each in command.params}
         taken = [title for title, keys in GROUPS.items() if own.keys() >= set(keys)]
         shared = {key for title in taken for key in GROUPS[title]}
         links = " and ".join(f"[{t.lower()}](#{t.lower().replace(' ', '-')})" for t in taken)
-        about = command.help.partition("\n")[0] + f" It also takes the {links}." * bool(taken)
+        about = command.help.partition("\n")[0]
+        if taken:
+            about += f" It also takes the {links}."
         parts += [f"## {name}", about, f"```sh\n{example(name)}\n```"]
         parts.append(_flags(each for key, each in own.items() if key not in shared))
-    of_sweep = {each.name: each for each in commands["sweep"].params}
+    of_sweep = {each.opts[0]: each for each in commands["sweep"].params}
     for title, keys in GROUPS.items():
         parts += [f"## {title}", _flags(of_sweep[key] for key in keys)]
     return "\n\n".join(parts) + "\n"
@@ -49,7 +52,7 @@ def _flags(parameters: Iterable[Any]) -> str:
         assert each.help, f"{each.name} has no help"
         written = each.name.upper()
         if isinstance(each, TyperOption):
-            written = each.opts[0] + f" {each.metavar or 'VALUE'}" * (not each.is_flag)
+            written = each.opts[0] if each.is_flag else f"{each.opts[0]} {each.metavar or 'VALUE'}"
         default = (
             "" if each.default is None or each.default is False else f" Default: {each.default}."
         )

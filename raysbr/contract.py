@@ -28,6 +28,7 @@ from raysbr.spaces.files import load_space
 from raysbr.training.devices import Placement
 from raysbr.training.diagnosis import collapse
 from raysbr.training.evaluation import evaluate
+from raysbr.training.fitting import Fit
 from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
@@ -56,7 +57,7 @@ def _fold(domains: int, items_table: bool) -> Fold:
 
 @cache
 def _sparse_fold(domains: int) -> tuple[Fold, float]:
-    """With Item-KNN's Recall@20 on it."""
+    """The sparse shop's fold, and Item-KNN's Recall@20 on it."""
     shop = SPARSE.model_copy(update={"domains": domains})
     fold = _validation_fold(DataOptions(shop=shop, min_item_count=1, min_length=2))
     counting = _fitted(Trainer("itemknn", model_class("itemknn").Config(), fold, 0))
@@ -64,8 +65,7 @@ def _sparse_fold(domains: int) -> tuple[Fold, float]:
 
 
 def _fitted(trainer: Trainer) -> Trainer:
-    for _ in range(trainer.epochs):
-        trainer.train_epoch()
+    Fit(trainer).run()
     return trainer
 
 
@@ -125,7 +125,10 @@ class ModelContract:
         assert (mrr > 0.3) == self.learns_transitions, f"MRR@20 is {mrr:.2f}, and chance is 0.09"
 
     def test_it_trains_soundly_on_a_sparse_shop(self) -> None:
-        """With its own defaults, on thousands of items that are clicked a few times each."""
+        """The model has its own defaults.
+
+        The shop has thousands of items that are clicked a few times each.
+        """
         name = resolve(self.model)
         kind = model_class(name)
         fold, counted = _sparse_fold(1 + kind.cross_domain)

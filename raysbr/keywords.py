@@ -1,4 +1,4 @@
-"""A public call refuses an unknown keyword with the nearest name, or with its right place."""
+"""A Python call refuses an unknown keyword with the nearest name, or with its right place."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
-def public(call: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def checks_keywords(call: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     known = inspect.signature(call).parameters
 
     @functools.wraps(call)

@@ -12,7 +12,6 @@ from raysbr.errors import InputError
 
 CUTOFFS = (10, 20)
 MOST_CUTOFFS, _CUTOFF = 10, "[1-9][0-9]{0,3}"
-DEFAULT_OBJECTIVE = "mrr_at_20"
 
 Metrics = dict[str, Any]
 
@@ -147,7 +146,7 @@ def rank_metrics(
 
 
 def mean_metrics(each: Sequence[Metrics]) -> Metrics:
-    """Over domains or windows, with their cases added up."""
+    """The mean over domains or windows, with their cases added up."""
     combined: Metrics = {
         key: _mean(np.array([metrics[key] for metrics in each if metrics[key] is not None]))
         for key in each[0]

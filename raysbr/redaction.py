@@ -12,14 +12,17 @@ _secrets: set[str] = set()
 
 
 def remember_secrets(uri: str) -> None:
-    """In running text a URI ends at a space, so a password that holds one must be known."""
+    """Notes a URI's secrets.
+
+    In running text a URI ends at a space, so a password that holds one must be known.
+    """
     if not _LOCAL_PATH.search(uri):
         _secrets.update(re.findall(r"(?s)(?<=://).*@", uri))
         _secrets.update(each[0][len(each[1]) :] for each in _SPACED_PARAMETER.finditer(uri))
 
 
 def redact_value(value: str) -> str:
-    """For one whole argument, in which a space does not end a URI."""
+    """Redacts one whole argument, in which a space does not end a URI."""
     if "://" not in value:
         return value
     remember_secrets(value)

@@ -10,7 +10,7 @@ from raysbr.errors import InputError
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about unknown keys."""
+    """Values that are frozen, and strict about unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -27,7 +27,11 @@ class Settings(BaseModel):
     def _describe(cls, problem: Mapping[str, Any]) -> str:
         key = ".".join(str(part) for part in problem["loc"])
         if problem["type"] == "extra_forbidden":
-            return f"unknown key {key!r}{suggestion(key, cls.model_fields)}"
+            owner: Any = cls
+            for outer in problem["loc"][:-1]:
+                owner = getattr(getattr(owner, "model_fields", {}).get(outer), "annotation", None)
+            known = getattr(owner, "model_fields", ())
+            return f"unknown key {key!r}{suggestion(str(problem['loc'][-1]), known)}"
         message = str(problem["msg"]).removeprefix("Value error, ")
         if problem["type"] in ("missing", "value_error"):
             return f"{key}: {message}" if key else message

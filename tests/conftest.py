@@ -47,7 +47,7 @@ def cli(monkeypatch, capsys, tmp_path):
 def without_ray(monkeypatch):
     """Commands run their trials in this process, and write neither a report nor MLflow runs."""
     monkeypatch.setattr("raysbr.experiments.driver._run_on_ray", run_trials_here)
-    monkeypatch.setattr("raysbr.analysis.report.report_files", lambda *_: {})
+    monkeypatch.setattr("raysbr.report.page.report_files", lambda *_: {})
     monkeypatch.setattr("raysbr.tracking.mirror.Mirror.close", lambda *_: False)
 
 

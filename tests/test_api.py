@@ -92,8 +92,8 @@ def test_data_frames_give_what_their_files_give(clicks):
     by_files = raysbr.run_sweep("itemknn", trials=1, name="b", **{k: f"{k}.csv" for k in frames})
     assert by_frames.result["best"]["test"] == by_files.result["best"]["test"]
     assert by_frames.experiment.manifest.commands == [
-        "raysbr.run_sweep('itemknn', <DataFrame>, trials=1, validation_data=<DataFrame>, "
-        "test_data=<DataFrame>, name='a')"
+        "raysbr.run_sweep('itemknn', trials=1, name='a', data=<DataFrame>, "
+        "validation_data=<DataFrame>, test_data=<DataFrame>)"
     ]
     with pytest.raises(InputError, match="not a ndarray"):
         raysbr.run_sweep("pop", clicks.to_numpy())

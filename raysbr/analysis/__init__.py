@@ -1,1 +1,1 @@
-"""Statistics, tables, plots and the report, all from an experiment's record."""
+"""Statistics and results, as values that follow from the record."""

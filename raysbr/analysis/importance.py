@@ -21,7 +21,7 @@ Matrix = NDArray[np.float64]
 
 
 def importances(space: Space, trials: Sequence[Trial], objective: str) -> dict[str, float]:
-    """For the keys that beat the permutation baseline, their share of the scores' variance.
+    """The share of the scores' variance of each key that beats the permutation baseline.
 
     Scores count by rank, which a pruned trial has too.
     """
@@ -87,7 +87,7 @@ def _beats_chance(
 
 
 def _p_values(known: Matrix, added: Matrix, scores: Matrix) -> Matrix:
-    """Of the F test for adding these columns, for each column of scores."""
+    """The p-values of the F test for adding these columns, for each column of scores."""
     both = np.hstack([known, added])
     ranks = [np.linalg.matrix_rank(each, tol=1e-8) for each in (known, both)]
     gained, spare = ranks[1] - ranks[0], len(scores) - ranks[1]

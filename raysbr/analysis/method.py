@@ -72,12 +72,14 @@ def _tuning(comparisons: Sequence[Manifest]) -> list[str]:
         return [f"No model was tuned. Validation {objective} chose the number of epochs."]
     samplers = " or ".join(dict.fromkeys(SAMPLERS[search.space.sampler] for search in tuned))
     fixed = dict.fromkeys(search.label for search in searches if not search.space.search)
-    return [
+    sentences = [
         f"On each data set, each model was tuned for {objective} on validation with up to "
         f"{trials} trials. Its defaults and its space's starting points came first, and {samplers} "
         "proposed any others.",
-        *[f"These kept their given settings: {', '.join(fixed)}."] * bool(fixed),
     ]
+    if fixed:
+        sentences.append(f"These kept their given settings: {', '.join(fixed)}.")
+    return sentences
 
 
 def _variants(ablation: Manifest) -> str:
@@ -95,10 +97,11 @@ def _data(manifest: Manifest) -> str:
     tested = sum(count for period, count in cases.items() if period.startswith("test"))
     cut = "by time" if summary["has_time"] else "in the order of its sessions"
     cut = "as it was given" if summary["ready_made"] else cut
-    moving = f" in {windows} consecutive windows" * (windows > 1)
+    moving = f" in {windows} consecutive windows" if windows > 1 else ""
+    simulated = "simulated " if manifest.data.simulated else ""
     unknown = "count as misses" if summary["rules"]["score_unknown"] else "are dropped"
     return (
-        f"The {'simulated ' * manifest.data.simulated}data set {manifest.data.name} is split {cut} "
+        f"The {simulated}data set {manifest.data.name} is split {cut} "
         f"into {cases['train']:,} training, {cases['validation']:,} validation and {tested:,} test "
         f"cases{moving}, and targets that a model cannot list {unknown}."
     )

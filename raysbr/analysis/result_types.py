@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 from raysbr.analysis.statistics import Verdict
 from raysbr.metrics import Metrics
-from raysbr.record.schema import Kind
+from raysbr.record.schema import ExperimentKind
 
 
 class Contrast(TypedDict, total=False):
@@ -81,7 +81,7 @@ class Scores(TypedDict):
 
 class ExperimentResult(TypedDict):
     name: str
-    kind: Kind
+    kind: ExperimentKind
     folder: str
     simulated: bool
     fingerprint: str

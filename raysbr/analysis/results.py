@@ -72,7 +72,7 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
 
 def _test_scorings(experiment: Experiment) -> int:
     """The most winners that any one search has had tested."""
-    tested = {(t.search, t.refits) for t in experiment.trials.values() if t.test}
+    tested = {(t.search, t.parent) for t in experiment.trials.values() if t.test}
     return max(Counter(search for search, _ in tested).values(), default=0)
 
 
@@ -90,9 +90,9 @@ def _winners(experiment: Experiment) -> dict[str, Winner]:
 def _undertrained_notes(result: ExperimentResult) -> list[str]:
     rows = result["bases"] + result["rows"]
     names = ", ".join(dict.fromkeys(row["variant"] for row in rows if row["still_rising"]))
-    return [f"Best in the last epoch and still rising, so try more --epochs: {names}."] * bool(
-        names
-    )
+    if not names:
+        return []
+    return [f"Best in the last epoch and still rising, so try more --epochs: {names}."]
 
 
 def _baseline_notes(result: ExperimentResult) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from raysbr.analysis.cells import setting
 from raysbr.errors import InputError
 from raysbr.metrics import metric_label
 from raysbr.models.registry import model_class
@@ -29,9 +28,12 @@ def edge_notes(who: str, trial: Trial, space: Space) -> list[str]:
             ("high", place >= 1 - EDGE, ends[-1], 1),
         ):
             if is_near and _accepts(trial, key, end + step * (1 if isinstance(end, int) else 1e-9)):
-                edges.append(f"{key} {setting(value)} ({side})")
+                written = f"{value:.3g}" if isinstance(value, float) else value
+                edges.append(f"{key} {written} ({side})")
+    if not edges:
+        return []
     advice = "A wider range may hold a better value."
-    return [f"{who} lies at the edge of the space in {', '.join(edges)}. {advice}"] * bool(edges)
+    return [f"{who} lies at the edge of the space in {', '.join(edges)}. {advice}"]
 
 
 def _accepts(trial: Trial, key: str, value: float) -> bool:
@@ -49,7 +51,8 @@ def search_notes(experiment: Experiment, search: SearchPlan) -> list[str]:
             f"{slow} of {len(tried)} trials cannot win, since a request takes them over "
             f"{search.max_latency_ms:g} ms."
         )
-    if left_out := [m for m in search.contenders if all(trial.model != m for trial in tried)]:
+    left_out = [model for model in search.models if all(trial.model != model for trial in tried)]
+    if tried and left_out:
         notes.append(f"The budget did not reach {', '.join(left_out)}.")
     if search.is_spent:
         notes.append(
@@ -78,6 +81,8 @@ def _ensemble_note(experiment: Experiment, search: SearchPlan) -> str:
         return f"No ensemble was kept, since {last.barred}."
     if last.barred:
         return f"The ensemble was not kept, since {last.barred}. {scores}"
-    new = ", which also lists a session's own new items" * bool(last.params["new_repeats"])
     count = len(last.choice.trials)
-    return f"The winner is an ensemble of {count} trial{'s' * (count > 1)}{new}. {scores}"
+    winner = f"an ensemble of {count} trials" if count > 1 else "an ensemble of 1 trial"
+    if last.params["new_repeats"]:
+        winner += ", which also lists a session's own new items"
+    return f"The winner is {winner}. {scores}"

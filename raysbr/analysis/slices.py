@@ -1,51 +1,49 @@
 """Test results by input length, item popularity and repeat or new target."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raysbr.analysis.cells import Table, number, percent
+from raysbr.analysis.seed_results import CaseTable, SeedResult, seed_results
 from raysbr.analysis.studies import distinct_variants, runs_of
 from raysbr.analysis.sweep_result import BASELINE_NAMES
-from raysbr.analysis.tested import CaseTable, Tested, tested_runs
-from raysbr.metrics import metric_label, metric_named
+from raysbr.metrics import metric_named
 from raysbr.record.experiment import Experiment
 
 LENGTHS = ((0, 1), (2, 2), (3, 5), (6, 10), (11, None))
 
 
-def slice_table(experiment: Experiment) -> Table | None:
-    """One row for each tested config, averaged over its seeds."""
+@dataclass(frozen=True)
+class SlicedScores:
+    cases: dict[str, int]  # by slice
+    scores: dict[str, list[float | None]]  # for each tested config, in the order of the slices
+
+
+def sliced_scores(experiment: Experiment) -> SlicedScores | None:
+    """Each tested config's scores, averaged over its seeds. None if nothing has been tested."""
     tested = {
         name: [run.cases for run in runs] for name, runs in _tested(experiment).items() if runs
     }
     if not tested:
         return None
-    objective = experiment.metric
+    metric, scores = metric_named(experiment.metric), {}
     slices = {name: rows for name, rows in _slices(next(iter(tested.values()))[0]) if rows.any()}
-    rows: list[list[str]] = [["Cases", *(number(int(each.sum())) for each in slices.values())]]
     for label, tables in tested.items():
-        values = np.mean(
-            [metric_named(objective).of_cases(table["rank"]) for table in tables], axis=0
-        )
+        values = np.mean([metric.of_cases(table["rank"]) for table in tables], axis=0)
         parts = [values[each & (tables[0]["rank"] > 0)] for each in slices.values()]
-        rows.append([label, *(percent(part.mean() if len(part) else None) for part in parts)])
-    caption = (
-        f"Test {metric_label(objective)} in percent, over all cases alike. Length counts the known "
-        "clicks before the target. Unknown targets have no click that the model counted. Rare, "
-        "middling and popular are thirds of the others, by their clicks in the fitted period."
-    )
-    return Table("slices", "Results by kind of case", ["", *slices], rows, caption)
+        scores[label] = [float(part.mean()) if len(part) else None for part in parts]
+    return SlicedScores({name: int(rows.sum()) for name, rows in slices.items()}, scores)
 
 
-def _tested(experiment: Experiment) -> dict[str, list[Tested]]:
+def _tested(experiment: Experiment) -> dict[str, list[SeedResult]]:
     manifest = experiment.manifest
     if manifest.kind == "sweep":
         searches = {"winner": manifest.searches[0]} | {
             BASELINE_NAMES[s.model]: s for s in manifest.baselines
         }
-        return {name: tested_runs(experiment, search) for name, search in searches.items()}
+        return {name: seed_results(experiment, search) for name, search in searches.items()}
     return {name: runs_of(experiment, v) for name, v in distinct_variants(experiment).items()}
 
 

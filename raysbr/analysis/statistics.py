@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, stdtrit
 
-from raysbr.record.schema import MOST_SEEDS
+from raysbr.limits import MOST_SEEDS
 
 ERROR_RATE = 0.05
 POWER = 0.8
@@ -82,7 +82,7 @@ class Difference:
 
     @cached_property
     def seeds_needed(self) -> int | None:
-        """For a verdict in four of five fresh studies, if the true effect is `delta`.
+        """The seeds for a verdict in four of five fresh studies, if the true effect is `delta`.
 
         None if no number that a study may have is enough.
         """
@@ -124,7 +124,7 @@ def paired_difference(
     margin: float | None = None,
     window: NDArray[np.integer] | None = None,
 ) -> Difference | None:
-    """From variant minus base for each seed (rows) and case (columns). None with only one group.
+    """The mean of variant minus base, over seeds (rows) and cases (columns). None for one group.
 
     The variance is that of the seeds' mean, plus the cluster-robust variance of the cases, with a
     group as the cluster. Noise that belongs to one seed and one case is in both terms, which errs

@@ -3,8 +3,8 @@
 import numpy as np
 
 from raysbr.analysis.result_types import Contrast, CurvePoint, StudyRow
+from raysbr.analysis.seed_results import SeedResult, seed_results
 from raysbr.analysis.statistics import case_weights, paired_difference, strata
-from raysbr.analysis.tested import Tested, tested_runs
 from raysbr.metrics import OBJECTIVES, metric_named
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
@@ -12,9 +12,9 @@ from raysbr.record.schema import Study, Trial, Variant
 from raysbr.training.diagnosis import collapse, is_still_rising
 
 
-def runs_of(experiment: Experiment, variant: Variant) -> list[Tested]:
+def runs_of(experiment: Experiment, variant: Variant) -> list[SeedResult]:
     searches = {search.id: search for search in experiment.manifest.searches}
-    runs = [run for key in variant.searches for run in tested_runs(experiment, searches[key])]
+    runs = [run for key in variant.searches for run in seed_results(experiment, searches[key])]
     return sorted(runs, key=lambda run: run.seed)
 
 
@@ -29,7 +29,7 @@ def distinct_variants(experiment: Experiment) -> dict[str, Variant]:
 
 
 def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> StudyRow:
-    """Its test metrics over seeds, and its cost."""
+    """A variant's test metrics over seeds, and its cost."""
     runs, metric = runs_of(experiment, variant), experiment.metric
     refits = [refit for run in runs for refit in run.refits]
     tried = [trial for search in variant.searches for trial in experiment.search_trials(search)]
@@ -37,7 +37,7 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
     winners = {w.id: w for search in variant.searches if (w := experiment.winner(search))}
 
     def has_collapsed(refit: Trial) -> bool:
-        winner = winners[str(refit.refits)]
+        winner = winners[str(refit.parent)]
         own_search = winner.seed == refit.seed and collapse(winner.health, winner.curve(objective))
         return bool(collapse(refit.health) or own_search)
 

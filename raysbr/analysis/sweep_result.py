@@ -3,7 +3,7 @@
 from raysbr.analysis.importance import importances
 from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner, WinningMember
 from raysbr.analysis.search_notes import edge_notes, search_notes
-from raysbr.analysis.tested import tested_runs
+from raysbr.analysis.seed_results import seed_results
 from raysbr.data.dataset import describe_periods, period_name
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment, best_of, model_folder, ranked
@@ -22,7 +22,7 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     model = single.model if single else next(iter(search.spaces))
     space, own = search.spaces[model], [trial for trial in tried if trial.model == model]
     as_default = [trial for trial in tried if trial.params == search.spaces[trial.model].defaults]
-    yardsticks = ranked(as_default, objective) if search.contenders else tried[:1]
+    yardsticks = ranked(as_default, objective) if search.has_several_models else tried[:1]
     scored = [
         trial.confirmed(objective) for trial in yardsticks if trial.epochs and not trial.error
     ]
@@ -54,7 +54,7 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
 
 
 def _scores(experiment: Experiment, search: SearchPlan) -> Scores:
-    winner, runs = experiment.winner(search.id), tested_runs(experiment, search)
+    winner, runs = experiment.winner(search.id), seed_results(experiment, search)
     validation = winner.confirmed(experiment.manifest.objective) if winner else None
     scores: Scores = {"validation": validation, "test": runs[0].metrics if runs else None}
     if runs and search.windows > 1:

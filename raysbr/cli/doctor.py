@@ -2,26 +2,27 @@
 
 from typing import Annotated
 
-import typer
-
 from raysbr.cli import flags
+from raysbr.cli.flags import Only, with_flags
 from raysbr.cli.output import console, print_json
 from raysbr.errors import RunError
+from raysbr.execution.resources import Compute
+from raysbr.planning.options import StoreOptions
 
 
+@with_flags
 def doctor(
-    out: flags.Out = "runs",
-    tracking_uri: flags.TrackingUri = None,
-    address: Annotated[
-        str | None,
-        typer.Option(envvar="RAY_ADDRESS", help="Check a cluster's nodes: auto, or HOST:PORT."),
-    ] = None,
+    store: StoreOptions,
+    cluster: Annotated[Compute, Only(["address"])],
     as_json: flags.Json = False,
 ) -> None:
     """Check the storage, the tracking store, and each node's versions and GPUs."""
-    from raysbr.experiments.checkup import check_up
+    from raysbr.jobs.doctor import run_checks
 
-    checks, screen = check_up(out, tracking_uri, address), console(stderr=as_json)
+    checks, screen = (
+        run_checks(store.results, store.tracking_uri, cluster.address),
+        console(stderr=as_json),
+    )
     for check in checks:
         line = f"{'ok' if check['ok'] else 'FAILED':<8}{check['subject']}: {check['detail']}"
         screen.print(line, style="" if check["ok"] else "red", soft_wrap=True)

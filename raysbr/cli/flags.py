@@ -1,137 +1,132 @@
-"""Flags that several commands share."""
+"""Turns the declared options into a command's flags."""
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from raysbr.errors import InputError
-
-if TYPE_CHECKING:
-    from raysbr.experiments.options import RunOptions
+from raysbr.options.declaration import Declared, Options, declared
 
 Model = Annotated[
     str, typer.Argument(help="A name from `raysbr models`, or FILE.py:Class.", show_default=False)
 ]
 Name = Annotated[str, typer.Argument(help="As `raysbr status` lists it.", show_default=False)]
-Out = Annotated[
-    str,
-    typer.Option(metavar="DIR", envvar="RAYSBR_OUT", help="A folder or s3:// URI for results."),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Seed = Annotated[
-    int, typer.Option(min=0, max=2**31 - 1, help="The seed of training and of the search.")
-]
-Threads = Annotated[
-    int, typer.Option(min=1, help="Threads. More help only wide models, on idle cores.")
-]
-Device = Annotated[
-    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train. auto takes a GPU if it can.")
-]
-Epochs = Annotated[
-    int | None,
-    typer.Option(min=1, help="The most that a trial trains. Default: by the data's size."),
-]
-SpaceFlag = Annotated[
-    Path | None, typer.Option("--space", metavar="FILE", help="Replaces the model's own space.")
-]
-Preset = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Settings from the space, as the defaults.")
-]
-Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting. Repeatable.")
-]
-TrackingUri = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URI",
-        envvar="MLFLOW_TRACKING_URI",
-        help="MLflow's store. Default: SQLite under --out.",
-    ),
-]
-Register = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Add the model to MLflow's registry, as a version."),
-]
-METRICS = "recall, mrr or ndcg, with _at_10 or _at_20."
-Objective = Annotated[
-    str | None,
-    typer.Option(metavar="METRIC", help=f"What is maximised: {METRICS} Default: mrr_at_20."),
-]
-Cutoffs = Annotated[
-    str | None, typer.Option(metavar="K,K...", help="Also show the test metrics at these cutoffs.")
-]
-Metric = Annotated[
-    str | None,
-    typer.Option(
-        "--metric", metavar="METRIC", help="Give the verdicts on it, such as recall_at_50."
-    ),
-]
 
 
-def _compute(text: str, **extra: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Compute", **extra)
+@dataclass(frozen=True)
+class Only:
+    """Annotates a parameter of options, of which the command offers only these."""
+
+    keys: Sequence[str]
+    panel: str | None = None
 
 
-def run_options(
-    name: Annotated[
-        str | None,
-        typer.Option(help="The experiment's name. Default: from its model, data and settings."),
-    ] = None,
-    out: Out = "runs",
-    seed: Seed = 0,
-    objective: Objective = None,
-    cutoffs: Cutoffs = None,
-    metric: Metric = None,
-    tracking_uri: TrackingUri = None,
-    address: Annotated[
-        str | None, _compute("Join a cluster: auto, or HOST:PORT.", envvar="RAY_ADDRESS")
-    ] = None,
-    workers: Annotated[int, _compute("Spread each trial over this many workers, with DDP.")] = 1,
-    cpus_per_trial: Annotated[int, _compute("The CPUs and threads of each worker.")] = 1,
-    gpus_per_trial: Annotated[
-        float | None, _compute("GPUs of each worker; 0.25 puts four on one. Default: 1 if any.")
-    ] = None,
-    parallel: Annotated[int | None, _compute("Trials at once. Default: all that fit.")] = None,
-) -> "RunOptions":
-    values = dict(locals())
-    from raysbr.experiments.options import RunOptions
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces each parameter whose type is an `Options` class with that class's flags."""
+    own, flags, groups = [], [], {}
+    for parameter in inspect.signature(command).parameters.values():
+        kind, only = _options_of(parameter.annotation)
+        if kind is None:
+            own.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+            continue
+        offered = [
+            each
+            for each in declared(kind).values()
+            if not each.option.python_only and (only is None or each.key in only.keys)
+        ]
+        groups[parameter.name] = kind, offered
+        panel = only.panel if only else None
+        flags += [flag for each in offered for flag in _parameters(each, panel)]
 
-    return RunOptions.from_flat(values)
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, (kind, offered) in groups.items():
+            # A flag that was not given stays out, so that a preset or a stored sweep can fill it.
+            given = {each.key: _take_value(each, values) for each in offered}
+            given = {key: value for key, value in given.items() if value is not None}
+            values[name] = kind.parse(given, kind.where)
+        command(**values)
 
-
-def with_groups(
-    **groups: Callable[..., Any],
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace each named parameter of a command with the flags of the function that builds it."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        flags = {name: inspect.signature(build).parameters for name, build in groups.items()}
-
-        @functools.wraps(command)
-        def run(**values: Any) -> None:
-            built = {
-                name: build(**{key: values.pop(key) for key in flags[name]})
-                for name, build in groups.items()
-            }
-            command(**values, **built)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
-        every = own + [parameter for group in flags.values() for parameter in group.values()]
-        signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in every])
-        run.__signature__ = signature  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
-        return run
-
-    return decorate
+    run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+    return run
 
 
-def assignments(written: Sequence[str] | None, flag: str = "--set") -> dict[str, str]:
+def flag_names(each: Declared) -> dict[str, str]:
+    """The option's flags, each with its help."""
+    if each.option.switches:
+        return {each.words(value)[0]: text for value, text in each.option.switches}
+    default, text = each.field.default, each.option.help
+    if isinstance(default, str | int | float) and not isinstance(default, bool):
+        text += f" Default: {default}."
+    return {each.flag: text}
+
+
+def _options_of(annotation: Any) -> tuple[type[Options] | None, Only | None]:
+    kind, *extras = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    if not (isinstance(kind, type) and issubclass(kind, Options)):
+        return None, None
+    return kind, next(iter(extras), None)
+
+
+def _parameters(each: Declared, panel: str | None) -> Iterator[inspect.Parameter]:
+    """Values stay text here, since the options' own class parses and checks them."""
+    is_switch = each.shape == "switch" or bool(each.option.switches)
+    kind: Any = bool if is_switch else str | None if each.shape == "value" else list[str] | None
+    default = False if is_switch else ... if each.field.is_required() else None
+    for flag, text in flag_names(each).items():
+        option = typer.Option(
+            flag,
+            help=text,
+            metavar=None if is_switch else _metavar(each),
+            envvar=each.option.variable,
+            rich_help_panel=panel or each.option.panel,
+            show_default=False,
+        )
+        yield inspect.Parameter(
+            _parameter_name(flag),
+            inspect.Parameter.KEYWORD_ONLY,
+            default=inspect.Parameter.empty if default is ... else default,
+            annotation=Annotated[kind, option],
+        )
+
+
+def _metavar(each: Declared) -> str:
+    if each.option.metavar:
+        return each.option.metavar
+    if each.shape == "pairs":
+        return "KEY=VALUE"
+    if get_origin(kind := each.types[0]) is Literal:
+        return "|".join(get_args(kind))
+    return "N" if kind is int else "X"
+
+
+def _parameter_name(flag: str) -> str:
+    return "flag" + flag.replace("-", "_")
+
+
+def _take_value(each: Declared, values: dict[str, Any]) -> Any:
+    """Removes the option's flags from the command's values. None if none of them was given."""
+    taken = {flag: values.pop(_parameter_name(flag)) for flag in flag_names(each)}
+    given = {flag: value for flag, value in taken.items() if value not in (None, False, [])}
+    if len(given) > 1:
+        raise InputError(f"Give {' or '.join(given)}, not both")
+    if not given:
+        return None
+    for value, _ in each.option.switches:
+        if each.words(value)[0] in given:
+            return value
+    return _pairs(given[each.flag], each.flag) if each.shape == "pairs" else given[each.flag]
+
+
+def _pairs(written: Sequence[str], flag: str) -> dict[str, str]:
     values = {}
-    for assignment in written or ():
+    for assignment in written:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"{flag} takes key=value, not {assignment!r}")

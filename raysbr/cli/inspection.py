@@ -4,9 +4,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from raysbr.analysis.data_tables import summary_tables
 from raysbr.data.summary import DataSummary
 from raysbr.redaction import printable
+from raysbr.report.data_tables import summary_tables
 
 
 def show_summary(summary: DataSummary, console: Console) -> None:

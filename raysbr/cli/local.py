@@ -8,59 +8,36 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raysbr.cli import flags
-from raysbr.cli.data_flags import data_options
-from raysbr.cli.flags import assignments, with_groups
+from raysbr.cli.flags import with_flags
 from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
+from raysbr.jobs.options import TrainOptions
+from raysbr.planning.options import OutOptions
 
 if TYPE_CHECKING:
-    from raysbr.metrics import Metrics
-    from raysbr.training.trainer import EpochStats
+    from raysbr.record.schema import Epoch
 
 
-@with_groups(data=data_options)
+@with_flags
 def train(
-    model: flags.Model,
-    data: DataOptions,
-    final: Annotated[
-        bool, typer.Option("--final", help="Fit train plus validation, and score the test set.")
-    ] = False,
-    epochs: flags.Epochs = None,
-    threads: flags.Threads = 1,
-    device: flags.Device = "auto",
-    space: flags.SpaceFlag = None,
-    preset: flags.Preset = None,
-    settings: flags.Set = None,
-    seed: flags.Seed = 0,
-    objective: flags.Objective = None,
-    out: flags.Out = "runs",
-    as_json: flags.Json = False,
+    model: flags.Model, options: TrainOptions, data: DataOptions, as_json: flags.Json = False
 ) -> None:
     """Train one config, without Ray, and score it on validation."""
-    from raysbr.analysis.tables import metrics_table
-    from raysbr.experiments.loading import load_data
-    from raysbr.experiments.options import RunOptions
-    from raysbr.experiments.space_choice import SpaceChoice
-    from raysbr.experiments.train_once import train_choice
-    from raysbr.models.registry import resolve
-    from raysbr.training.devices import Placement, pick_device, tune_process
+    from raysbr.jobs import train_once
+    from raysbr.report.result_tables import metrics_table
+    from raysbr.training.devices import tune_process
 
-    model, run = resolve(model), RunOptions.from_flat({"seed": seed, "objective": objective})
-    choice = SpaceChoice.read(model, space, preset, assignments(settings), epochs)
-    placement = Placement(pick_device(device))
-    dataset, _ = load_data([model], data, out)
-    tune_process(threads)
-
-    def show(epoch: int, stats: "EpochStats", metrics: "Metrics | None") -> None:
-        line = f"epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s"
-        if metrics:
+    def show(number: int, epoch: "Epoch") -> None:
+        line = f"epoch {number}: loss {epoch.loss:.4f}, {epoch.seconds:.1f} s"
+        if metrics := epoch.validation:
             line += f", Recall@20 {100 * metrics['recall_at_20']:.2f}"
             line += f", MRR@20 {100 * metrics['mrr_at_20']:.2f}"
         console(stderr=True).print(line)
 
+    tune_process(options.threads)
     with redirect_stdout(sys.stderr):
-        result = train_choice(choice, dataset, final, run, placement, show)
+        result = train_once.train(model, options, data, on_epoch=show)
     screen = console(stderr=as_json)
     print_table(
         screen, metrics_table({"validation": result.get("validation"), "test": result.get("test")})
@@ -70,14 +47,14 @@ def train(
         print_json(result)
 
 
-@with_groups(data=data_options)
-def inspect(data: DataOptions, out: flags.Out = "runs", as_json: flags.Json = False) -> None:
+@with_flags
+def inspect(data: DataOptions, where: OutOptions, as_json: flags.Json = False) -> None:
     """Show how the data was read, filtered and split, and audit it for leaks."""
     from raysbr.cli.inspection import show_summary
     from raysbr.data.prepare import inspect_data
     from raysbr.record.folder import local_folder
 
-    summary = inspect_data(data, local_folder(out) / "cache").summary
+    summary = inspect_data(data, local_folder(where.results) / "cache").summary
     show_summary(summary, console(stderr=as_json))
     if as_json:
         print_json(summary)
@@ -88,9 +65,9 @@ def models(
     as_json: flags.Json = False,
 ) -> None:
     """List the models, with their settings and defaults."""
-    from raysbr.analysis.cells import Table, setting
     from raysbr.models.plugins import entry_point_names
     from raysbr.models.registry import MODELS, model_class, resolve
+    from raysbr.report.table import Table, setting
     from raysbr.spaces.files import load_space
 
     screen, listed = console(stderr=as_json), {}
@@ -102,7 +79,12 @@ def models(
         if model:
             fields = kind.Config.model_fields
             rows = [
-                [key, setting(value), "yes" * (key in space.search), fields[key].description or ""]
+                [
+                    key,
+                    setting(value),
+                    "yes" if key in space.search else "",
+                    fields[key].description or "",
+                ]
                 for key, value in space.defaults.items()
             ]
             print_table(screen, Table("", "", ["Key", "Default", "Searched", "Meaning"], rows))

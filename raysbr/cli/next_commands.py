@@ -19,7 +19,7 @@ def next_commands(finished: Result, out: str) -> list[str]:
     elif not result["tracking_uri"].startswith("http"):
         commands.append(["ui", name])
     if best := result.get("best"):
-        is_auto = finished.experiment.manifest.searches[0].model == AUTO
+        is_auto = finished.experiment.manifest.searches[0].has_several_models
         if _is_behind(finished, best) and not is_auto:
             commands.append(["sweep", AUTO, "--from", name])
         elif best["model"]:
@@ -29,23 +29,27 @@ def next_commands(finished: Result, out: str) -> list[str]:
         for label, winner in result.get("winners", {}).items()
     }:
         leader = max(scores, key=scores.__getitem__)
-        commands += [["sweep", leader, "--from", name]] * (leader in MODELS)
+        if leader in MODELS:
+            commands.append(["sweep", leader, "--from", name])
     return [command_line(*words, out=out) for words in commands]
 
 
 def _is_behind(finished: Result, best: SweepWinner) -> bool:
-    """On validation, since the advice is a choice."""
+    """Whether a baseline beats the winner. It looks at validation, since the advice is a choice."""
     objective, baselines = finished.result["objective"], finished.result["baselines"].values()
     theirs = [each["validation"][objective] for each in baselines if each["validation"]]
     return max(theirs, default=0) > best["validation"][objective]
 
 
 def _a_request(best: SweepWinner, folder: str) -> list[str]:
-    """For the most clicked item, so that the command runs as it is printed."""
+    """A request for the most clicked item, so that the command runs as it is printed."""
     saved = read_description(Folder.at(folder))
     scored = best["validation"].get("domains")
     domain = next(each for each in saved.domains if not scored or each.name in scored)
     item = domain.items[domain.clicks.index(max(domain.clicks))]
     words = [item if re.match(r"\w", item) and item.isprintable() else "ITEM"]
-    words += ["--domain", domain.name] * (len(saved.domains) > 1)
-    return words + ["--trust-code"] * bool(saved.plugin)
+    if len(saved.domains) > 1:
+        words += ["--domain", domain.name]
+    if saved.plugin:
+        words.append("--trust-code")
+    return words

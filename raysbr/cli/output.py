@@ -13,7 +13,7 @@ from rich.text import Text
 from raysbr.redaction import printable, redact_value
 
 if TYPE_CHECKING:
-    from raysbr.analysis.cells import Table
+    from raysbr.report.table import Table
 
 PIPED_WIDTH = 200
 
@@ -40,7 +40,7 @@ def print_notes(screen: Console, notes: Iterable[str]) -> None:
 
 
 def print_table(screen: Console, table: "Table") -> None:
-    from raysbr.analysis.exports import is_numeric
+    from raysbr.report.exports import is_numeric
 
     cells = {index: [row[index] for row in table.rows] for index in range(len(table.columns))}
     widths = {

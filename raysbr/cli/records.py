@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raysbr.cli import flags
+from raysbr.cli.flags import with_flags
 from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.errors import InputError, RunError
+from raysbr.planning.options import OutOptions, StoreOptions, ViewOptions
 
 if TYPE_CHECKING:
     from raysbr.analysis.result_types import ExperimentResult
@@ -15,14 +17,15 @@ if TYPE_CHECKING:
 OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lists it.")]
 
 
-def status(name: OptionalName = None, out: flags.Out = "runs", as_json: flags.Json = False) -> None:
+@with_flags
+def status(where: OutOptions, name: OptionalName = None, as_json: flags.Json = False) -> None:
     """Show each sweep's state, progress and best trial."""
-    from raysbr.analysis.cells import Table, number, percent
-    from raysbr.analysis.tables import leaderboard
     from raysbr.record.experiment import Experiment, experiment_names
     from raysbr.record.folder import Folder
+    from raysbr.report.result_tables import leaderboard
+    from raysbr.report.table import Table, number, percent
 
-    folder, screen, listed = Folder.at(out), console(stderr=as_json), []
+    folder, screen, listed = Folder.at(where.results), console(stderr=as_json), []
     for each in [name] if name else experiment_names(folder):
         try:
             experiment = Experiment.open(folder, each)
@@ -42,7 +45,7 @@ def status(name: OptionalName = None, out: flags.Out = "runs", as_json: flags.Js
             percent(each["best_value"]),
             each["objective"],
             number(each["failed"]),
-            "simulated" * each["simulated"],
+            "simulated" if each["simulated"] else "",
         ]
         for each in listed
     ]
@@ -88,13 +91,14 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
     }
 
 
-def stop(name: flags.Name, out: flags.Out = "runs") -> None:
+@with_flags
+def stop(name: flags.Name, where: OutOptions) -> None:
     """Stop a running sweep cleanly. Its own command continues it."""
     from raysbr.record.experiment import STOP, Experiment
     from raysbr.record.folder import Folder
     from raysbr.record.lock import live_driver
 
-    folder = Experiment.open(Folder.at(out), name).folder
+    folder = Experiment.open(Folder.at(where.results), name).folder
     if live_driver(folder):
         folder.write(STOP, "")
         console().print(f"{name} stops within a few seconds.")
@@ -104,10 +108,8 @@ def stop(name: flags.Name, out: flags.Out = "runs") -> None:
 
 def _publish(
     name: str,
-    out: str,
-    tracking_uri: str | None,
-    cutoffs: str | None = None,
-    metric: str | None = None,
+    where: StoreOptions,
+    view: ViewOptions,
 ) -> "ExperimentResult":
     from raysbr.experiments.publishing import publish
     from raysbr.metrics import View
@@ -117,37 +119,37 @@ def _publish(
     from raysbr.tracking.mirror import Mirror
     from raysbr.tracking.store import Store
 
+    out, tracking_uri = where.results, where.tracking_uri
     with DriverLock(Experiment.open(Folder.at(out), name).folder, trains=False):
         experiment = Experiment.open(Folder.at(out), name)
-        experiment.view = View.parse(cutoffs, metric)
+        experiment.view = View.parse(view.cutoffs, view.metric)
         store = Store.choose(tracking_uri or experiment.manifest.tracking_uri, out)
         return publish(experiment, Mirror(store, experiment))
 
 
+@with_flags
 def report(
     name: flags.Name,
-    cutoffs: flags.Cutoffs = None,
-    metric: flags.Metric = None,
-    out: flags.Out = "runs",
-    tracking_uri: flags.TrackingUri = None,
+    view: ViewOptions,
+    where: StoreOptions,
     as_json: flags.Json = False,
 ) -> None:
     """Write the HTML report, with its tables and figures, and attach it in MLflow."""
-    result, screen = _publish(name, out, tracking_uri, cutoffs, metric), console(stderr=as_json)
+    result, screen = _publish(name, where, view), console(stderr=as_json)
     print_notes(screen, result["notes"])
     screen.print(result["report"], soft_wrap=True)
     if as_json:
         print_json(result)
 
 
+@with_flags
 def sync(
     name: flags.Name,
-    out: flags.Out = "runs",
-    tracking_uri: flags.TrackingUri = None,
+    where: StoreOptions,
     as_json: flags.Json = False,
 ) -> None:
     """Complete or rebuild a sweep's MLflow runs from its folder."""
-    result = _publish(name, out, tracking_uri)
+    result = _publish(name, where, ViewOptions())
     if not result["synced"]:
         raise RunError(result["notes"][-1])
     console(stderr=as_json).print(f"{result['tracking_uri']} has all {result['trials']} trials.")
@@ -155,17 +157,18 @@ def sync(
         print_json(result)
 
 
+@with_flags
 def ui(
+    where: StoreOptions,
     name: OptionalName = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
-    out: flags.Out = "runs",
-    tracking_uri: flags.TrackingUri = None,
 ) -> None:
     """Serve MLflow's UI on loopback, on the store that a sweep wrote to."""
     from raysbr.record.experiment import Experiment
     from raysbr.record.folder import Folder
     from raysbr.tracking.store import UI_PORT, Store
 
+    out, tracking_uri = where.results, where.tracking_uri
     if name and not tracking_uri:
         tracking_uri = Experiment.open(Folder.at(out), name).manifest.tracking_uri
     store = Store.choose(tracking_uri, out)

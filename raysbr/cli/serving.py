@@ -10,60 +10,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raysbr.cli import flags
-from raysbr.cli.data_flags import data_options
-from raysbr.cli.flags import with_groups
+from raysbr.cli.flags import Only, with_flags
 from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
+from raysbr.jobs.options import EvaluateOptions, LaterLogOptions, LoadOptions, RefitOptions
 
 if TYPE_CHECKING:
+    from raysbr.record.schema import Epoch
     from raysbr.serving.queries import Stock
     from raysbr.serving.recommender import Recommender
-    from raysbr.training.trainer import EpochStats
 
 SavedName = Annotated[
     str, typer.Argument(help="A sweep's or a refit's name, or a model folder's path.")
 ]
-TrustCode = Annotated[
-    bool, typer.Option("--trust-code", help="Run the Python code stored with a user's own model.")
-]
 SIMULATED = "The model was trained on a simulated shop."
-Tested = Annotated[
-    bool, typer.Option("--tested", help="The model that was scored on the test set.")
-]
-FreshReading = Annotated[
-    bool, typer.Option("--fresh-reading", help="Forget how the model's own log was read.")
-]
-Reading = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="As the data flag of this name.", rich_help_panel="Reading --sessions"
-    ),
-]
+# `--domain` is the domain to recommend in.
+SESSION_READING = [key for key in DataOptions.keys_marked("reading") if key != "domains"]
 
 
-def reading_options(
-    format: Reading = None,
-    encoding: Reading = None,
-    session_column: Reading = None,
-    user_column: Reading = None,
-    item_column: Reading = None,
-    time_column: Reading = None,
-    domain_column: Reading = None,
-    time_format: Reading = None,
-    order_column: Reading = None,
-    event_column: Reading = None,
-    group_by: Reading = None,
-    session_gap: Reading = None,
-) -> DataOptions:
-    given = {key: value for key, value in locals().items() if value is not None}
-    return DataOptions.parse(given, "Data options")
-
-
-@with_groups(reading=reading_options)
+@with_flags
 def recommend(
     name: SavedName,
-    reading: DataOptions,
+    load: LoadOptions,
+    later: LaterLogOptions,
+    reading: Annotated[DataOptions, Only(SESSION_READING, panel="Reading --sessions")],
     items: Annotated[list[str] | None, typer.Argument(help="Clicks, oldest first.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The length of the list.")] = 20,
     time: Annotated[
@@ -102,16 +73,11 @@ def recommend(
     exclude: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Never list these ids, given one a line.")
     ] = None,
-    tested: Tested = False,
-    fresh_reading: FreshReading = False,
-    trust_code: TrustCode = False,
-    out: flags.Out = "runs",
     as_json: flags.Json = False,
 ) -> None:
     """The next items, from a sweep's delivered model."""
-    from raysbr.analysis.cells import Table, number
     from raysbr.models.registry import model_class
-    from raysbr.serving.loading import load_recommender
+    from raysbr.report.table import Table, number
     from raysbr.serving.logs import session_queries
     from raysbr.serving.queries import Query
 
@@ -119,16 +85,17 @@ def recommend(
         sessions and (time or types or other or other_time or other_types)
     ):
         raise InputError("give either the clicked items, or --sessions")
-    if not sessions and (reading.model_fields_set - {"encoding"} or fresh_reading):
+    if not sessions and (reading.model_fields_set - {"encoding"} or later.fresh_reading):
         raise InputError("the flags for reading a log need --sessions")
-    recommender = load_recommender(name, out, trust_code, tested)
+    recommender = _load(name, load)
     added = recommender.add_items(*new_items, encoding=reading.encoding) if new_items else None
     stock, stock_notes = _stock(recommender, only, exclude, reading.encoding)
-    stock_notes += [f"--items added {added} new items."] * (added is not None)
+    if added is not None:
+        stock_notes.append(f"--items added {added} new items.")
     label: dict[str, object] = {"simulated": recommender.saved.simulated}
     if sessions:
         reading = reading.model_copy(update={"data": (sessions,)})
-        queries, log_notes = session_queries(recommender, reading, domain, fresh_reading)
+        queries, log_notes = session_queries(recommender, reading, domain, later.fresh_reading)
         answers = recommender.answer([query for _, query in queries], top, exclude_seen, stock)
         rows = [ids | asdict(answer) for (ids, _), answer in zip(queries, answers, strict=True)]
         lines = [{"sessions": rows} | label] if as_json else [row | label for row in rows]
@@ -145,9 +112,10 @@ def recommend(
     odd_types = sorted({each.lower() for each in (types or []) + (other_types or [])} - set(kinds))
     screen = console(stderr=as_json)
     listed = [[i, number(s, ".4g")] for i, s in zip(answer.items, answer.scores, strict=True)]
+    columns = ["Item", "Score"]
     if any(titles):
+        columns.append("Title")
         listed = [[*row, title or ""] for row, title in zip(listed, titles, strict=True)]
-    columns = ["Item", "Score", *["Title"] * any(titles)]
     print_table(screen, Table("", "", columns, listed, _seen(recommender)))
     members = recommender.members
     reads_dwell = any(m.config.effective(False) != m.config.effective(True) for _, m in members)
@@ -175,6 +143,12 @@ def recommend(
     if as_json:
         label |= {"titles": titles} if any(titles) else {}
         print_json(asdict(answer) | label | {"fitted_on": recommender.saved.describe()})
+
+
+def _load(name: str, options: LoadOptions) -> "Recommender":
+    from raysbr.serving.loading import load_recommender
+
+    return load_recommender(name, options.out, options.trust_code, options.tested)
 
 
 def _seen(recommender: "Recommender") -> str:
@@ -212,90 +186,54 @@ def _has_columns(line: str) -> bool:
     return any(separator in line for separator in ",;\t|")
 
 
-@with_groups(data=data_options)
+@with_flags
 def evaluate(
     names: Annotated[
         list[str], typer.Argument(help="Stored models. The first is the base of verdicts.")
     ],
     data: DataOptions,
-    objective: Annotated[
-        str | None, typer.Option(metavar="METRIC", help=f"The verdicts' metric: {flags.METRICS}")
-    ] = None,
-    tested: Tested = False,
-    fresh_reading: FreshReading = False,
-    trust_code: TrustCode = False,
-    out: flags.Out = "runs",
+    options: EvaluateOptions,
+    load: LoadOptions,
     as_json: flags.Json = False,
 ) -> None:
     """Score stored models on a newer log, with paired verdicts if there are several."""
-    from raysbr.experiments.evaluating import score_models, score_tables
-    from raysbr.serving.loading import load_recommender
+    from raysbr.jobs.evaluating import score_models, score_tables
 
     if len(set(names)) < len(names):
         raise InputError("a model is named twice")
-    recommenders = {name: load_recommender(name, out, trust_code, tested) for name in names}
-    result = score_models(recommenders, data, (), objective, fresh_reading)
+    recommenders = {name: _load(name, load) for name in names}
+    result = score_models(recommenders, options, data)
     screen = console(stderr=as_json)
     for table in score_tables(result):
         print_table(screen, table)
     for name, recommender in recommenders.items():
         screen.print(f"{name} was {recommender.saved.describe()}.", style="dim", soft_wrap=True)
-    print_notes(screen, result["notes"] + [SIMULATED] * result["simulated"])
+    print_notes(screen, result["notes"])
+    if result["simulated"]:
+        print_notes(screen, [SIMULATED])
     if as_json:
         print_json(result)
 
 
-@with_groups(data=data_options)
+@with_flags
 def refit(
-    source: SavedName,
-    data: DataOptions,
-    name: Annotated[str, typer.Option(help="The new model's name.", show_default=False)],
-    register: flags.Register = None,
-    fresh_reading: FreshReading = False,
-    allow_less_data: Annotated[
-        bool,
-        typer.Option(
-            "--allow-less-data", help="Fit a log that is far smaller than the source's, or older."
-        ),
-    ] = False,
-    threads: flags.Threads = 1,
-    device: flags.Device = "auto",
-    trust_code: TrustCode = False,
-    tracking_uri: flags.TrackingUri = None,
-    out: flags.Out = "runs",
-    as_json: flags.Json = False,
+    source: SavedName, options: RefitOptions, data: DataOptions, as_json: flags.Json = False
 ) -> None:
     """Fit a winner's config on all of a newer log, without Ray."""
-    from raysbr.experiments import refitting
-    from raysbr.experiments.options import RunOptions
-    from raysbr.serving.loading import load_recommender
-    from raysbr.training.devices import Placement, pick_device, tune_process
+    from raysbr.jobs import refitting
+    from raysbr.training.devices import tune_process
 
-    def show(model: str, epoch: int, stats: "EpochStats") -> None:
-        line = f"{model}, epoch {epoch}: loss {stats.loss:.4f}, {stats.seconds:.1f} s"
+    def show(model: str, number: int, epoch: "Epoch") -> None:
+        line = f"{model}, epoch {number}: loss {epoch.loss:.4f}, {epoch.seconds:.1f} s"
         console(stderr=True).print(line)
 
-    run, placement = (
-        RunOptions(name=name, out=out, tracking_uri=tracking_uri),
-        Placement(pick_device(device)),
-    )
-    tune_process(threads)
+    tune_process(options.threads)
     with redirect_stdout(sys.stderr):
-        recommender = load_recommender(source, out, trust_code)
-        result = refitting.refit(
-            recommender,
-            data,
-            run,
-            (),
-            fresh_reading,
-            register,
-            placement,
-            show,
-            (),
-            allow_less_data,
-        )
+        result = refitting.refit(source, options, data, on_epoch=show)
     screen = console(stderr=as_json)
-    screen.print(f"{name} was {result['fitted_on']}. It is in {result['model']}", soft_wrap=True)
+    screen.print(
+        f"{options.name} was {result['fitted_on']}. It is in {result['model']}", soft_wrap=True
+    )
     if "model_version" in result:
         screen.print(f"Version: {result['model_version']}", soft_wrap=True)
     print_notes(screen, result["notes"])

@@ -52,7 +52,7 @@ class Distinct:
 
     @cached_property
     def count(self) -> Tensor:
-        """Of its clicks."""
+        """Each item's number of clicks."""
         start = self._graph.start
         return start.diff(append=start.new_full((1,), len(self._graph.node)))
 
@@ -62,7 +62,7 @@ class Distinct:
 
     @cached_property
     def back(self) -> Tensor:
-        """Of its latest click."""
+        """How far back each item's latest click lies."""
         position = self._graph.position.index_select(0, self.latest)
         return self._length.index_select(0, self.owner) - 1 - position
 
@@ -80,7 +80,7 @@ class Steps:
         return values.index_select(0, self.order).split(self.sizes)
 
     def restore(self, values: Tensor) -> Tensor:
-        """From this order to the clicks' own."""
+        """Puts values from this order into the clicks' own."""
         return torch.empty_like(values).index_copy_(0, self.order, values)
 
 
@@ -107,7 +107,7 @@ class Clicks:
 
     @cached_property
     def back(self) -> Tensor:
-        """Per click: 0 for the last."""
+        """How far back each click lies: 0 for the last."""
         return self.spread(self.length) - 1 - self.position
 
     @cached_property
@@ -168,7 +168,7 @@ class Clicks:
         return part
 
     def narrowed(self, code_of: Tensor, max_length: int) -> "Clicks":
-        """In a smaller vocabulary, in which an item with the code -1 is skipped."""
+        """These clicks in a smaller vocabulary, in which an item with the code -1 is skipped."""
         item = code_of.index_select(0, self.item)
         is_known = (item >= 0).long()
         known = self.sum(is_known)
@@ -215,7 +215,7 @@ class Clicks:
         return self.spread(highest)
 
     def softmax(self, values: Tensor) -> Tensor:
-        """Of one number per click, within each row."""
+        """The softmax of one number per click, within each row."""
         weight = (values - self.highest(values)).exp()
         return weight / self.spread(self.sum(weight))
 
@@ -263,7 +263,7 @@ class Batch:
         return torch.stack([each.sum() / n for each, n in zip(losses, counts, strict=True)]).sum()
 
     def narrowed(self, codes: Sequence[Tensor], max_length: int) -> "Batch":
-        """Its inputs as a model with smaller vocabularies reads them. For scoring alone."""
+        """The batch as a model with smaller vocabularies reads it. It serves only for scoring."""
         sides = zip(self.sides, codes, strict=True)
         return replace(self, sides=tuple(side.narrowed(each, max_length) for side, each in sides))
 

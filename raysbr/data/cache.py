@@ -111,7 +111,7 @@ def _load(entry: Path) -> Dataset:
 
 
 def _evict(folder: Path, keep: Path) -> None:
-    """Least recently used first."""
+    """Deletes entries past the limits, the least recently used first."""
     entries = sorted(
         folder.glob(f"prepared-{'[0-9a-f]' * 32}.npz"), key=lambda path: -path.stat().st_mtime
     )

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from raysbr.data.item_facts import ItemFacts, Kind
+from raysbr.data.item_facts import ColumnKind, ItemFacts
 from raysbr.errors import InputError
 
 WIDTHS = {"text": 256, "category": 64, "list": 64}  # at most
@@ -50,12 +50,12 @@ class Encoder:
     A missing value is that mean, so that having a value is no feature.
     """
 
-    kind: Kind
+    kind: ColumnKind
     terms: list[str]
     arrays: dict[str, NDArray[Any]]
 
     @classmethod
-    def fit(cls, kind: Kind, values: pa.ChunkedArray) -> "Encoder":
+    def fit(cls, kind: ColumnKind, values: pa.ChunkedArray) -> "Encoder":
         values = values.drop_null()
         values = values.take(np.arange(0, len(values), len(values) // MOST_FITTED + 1))
         encoder = cls(kind, [], {})
@@ -78,7 +78,7 @@ class Encoder:
         return encoder
 
     @classmethod
-    def _of_terms(cls, kind: Kind, cells: list[Any]) -> "Encoder":
+    def _of_terms(cls, kind: ColumnKind, cells: list[Any]) -> "Encoder":
         """TF-IDF, then an SVD. A term that only one item has links it to no other."""
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.utils.extmath import randomized_svd
@@ -110,8 +110,10 @@ class Encoder:
 
     def encode(self, values: pa.ChunkedArray) -> Matrix:
         result = np.zeros((len(values), self.width), np.float16)
+        if not self.width:
+            return result
         filled = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
-        for first in range(0, len(filled) * bool(self.width), ROWS_AT_ONCE):
+        for first in range(0, len(filled), ROWS_AT_ONCE):
             raw = self._raw(values.take(rows := filled[first : first + ROWS_AT_ONCE]))
             if raw.shape[1] != self.width:
                 raise InputError(
@@ -123,7 +125,7 @@ class Encoder:
         return result
 
     def _raw(self, values: pa.ChunkedArray) -> NDArray[np.float32]:
-        """Zeros for a value that says nothing."""
+        """The values' vectors before centring, with zeros for a value that says nothing."""
         if self.kind == "number":  # Its weights on the two nearest quantiles.
             knots = self.arrays["knots"]
             parts = [np.interp(values.to_numpy(), knots, each) for each in np.eye(len(knots))]
@@ -172,7 +174,7 @@ class Features:
         return Features(self.encoders, matrix, titles)
 
     def strength(self, left_out: list[str]) -> float:
-        """Of the other columns together."""
+        """The strength of the other columns together."""
         return math.hypot(*(e.strength for n, e in self.encoders.items() if n not in left_out))
 
     def columns(self, left_out: list[str]) -> Matrix:

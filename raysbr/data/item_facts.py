@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Kind = Literal["text", "category", "list", "number", "vector"]
+ColumnKind = Literal["text", "category", "list", "number", "vector"]
 ID, AVAILABLE = "id", "available"
 COLUMN = "column:"  # before a user's own name for a column, so that none is taken for the above
 
@@ -19,7 +19,7 @@ class ItemFacts:
     """One row for each item, in the order of the ids. A missing value is null."""
 
     table: pa.Table
-    kinds: dict[str, Kind]
+    kinds: dict[str, ColumnKind]
     encodings: dict[Any, Any] = field(default_factory=dict, compare=False)  # a cache for folds
 
     @property
@@ -52,11 +52,11 @@ class ItemFacts:
         return bytes(stored.getvalue().to_pybytes())
 
     @classmethod
-    def from_bytes(cls, stored: bytes, kinds: dict[str, Kind]) -> "ItemFacts":
+    def from_bytes(cls, stored: bytes, kinds: dict[str, ColumnKind]) -> "ItemFacts":
         return cls(pa.ipc.open_stream(stored).read_all(), kinds)
 
     def digest(self) -> bytes:
-        """Of the values, and not of how Arrow lays them out."""
+        """A digest of the values, and not of how Arrow lays them out."""
         digest = hashlib.sha256(repr(self.kinds).encode())
         for column in self.table.columns:
             for first in range(0, len(column), 10_000):

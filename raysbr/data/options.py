@@ -4,13 +4,16 @@ import codecs
 import io
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from raysbr.data.shop import Shop
 from raysbr.errors import InputError
+from raysbr.limits import MILLION
+from raysbr.options.declaration import Option, Options
 from raysbr.redaction import redact, remember_secrets
 from raysbr.settings import Settings
 
@@ -43,20 +46,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "group_by": "user",
     },
 }
-_CUTS = {
-    period: (f"{period}_share", f"{period}_days", f"{period}_from", f"{period}_data")
-    for period in ("validation", "test")
-}
-
-
 PATH_KEYS = ("data", "validation_data", "test_data", "items")
-# What a saved model remembers, and applies to a later log.
-READING_KEYS = (
-    "format", "session_column", "user_column", "item_column", "time_column", "order_column",
-    "domain_column", "event_column", "time_format", "skip_incomplete", "group_by", "session_gap",
-    "event_types", "domains", "drop_duplicates", "min_prefix", "encoding", "prefix_column",
-    "rating_column", "min_rating", "collapse_repeats", "target_event", "item_kinds", "trust_times",
-)  # fmt: skip
+ColumnKindGiven = Literal["text", "category", "list", "number", "vector", "ignore"]
+_data, _split = partial(Option, panel="Data"), partial(Option, panel="Data: split")
+_reading = partial(Option, panel="Data: reading", reading=True)
+_shaping = partial(Option, panel="Data: shaping")
+
+
+def _column(meaning: str) -> Option:
+    return _reading(f"The column of {meaning}.", "NAME")
 
 
 class Detected(Settings):
@@ -69,60 +67,154 @@ class Detected(Settings):
     day_first: bool | None = None
 
 
-class DataOptions(Settings):
+class DataOptions(Options):
     """`None` means the protocol's default, which can depend on the data."""
 
-    data: tuple[str, ...] = ()
-    validation_data: tuple[str, ...] = ()
-    test_data: tuple[str, ...] = ()
-    items: tuple[str, ...] = ()
-    item_kinds: dict[str, Literal["text", "category", "list", "number", "vector", "ignore"]] = {}
-    shop: Shop = Shop.model_validate({})
-    preset: Preset | None = None
+    where: ClassVar[str] = "Data options"
 
-    format: Format | None = None
-    encoding: str | None = None
-    session_column: str | None = None
-    user_column: str | None = None
-    item_column: str | None = None
-    time_column: str | None = None
-    order_column: str | None = None
-    domain_column: str | None = None
-    event_column: str | None = None
-    prefix_column: str | None = None
-    rating_column: str | None = None
-    time_format: str | None = None
-    trust_times: bool = False
-    skip_incomplete: bool = False
+    data: Annotated[
+        tuple[str, ...],
+        _data(
+            "A file, folder, glob or s3:// URI. Twice for two domains. Default: a simulated shop.",
+            "PATH",
+        ),
+    ] = ()
+    test_data: Annotated[
+        tuple[str, ...], _data("The test side of a ready-made split.", "PATH", group="test")
+    ] = ()
+    validation_data: Annotated[
+        tuple[str, ...],
+        _data("The validation side of a ready-made split.", "PATH", group="validation"),
+    ] = ()
+    items: Annotated[
+        tuple[str, ...],
+        _data("A table of titles, categories or other features of the items.", "FILE"),
+    ] = ()
+    target_event: Annotated[
+        str | None, _data("Score only events of this type.", "NAME", reading=True)
+    ] = None
+    preset: Annotated[
+        Preset | None,
+        _data(f"A paper's preparation: {', '.join(PRESETS)}.", "NAME", "--data-preset"),
+    ] = None
+    min_prefix: Annotated[
+        int, _data("Clicks that a case's input needs.", range=(1, MILLION), reading=True)
+    ] = 1
+    unknown_targets: Annotated[
+        Literal["miss", "drop"] | None,
+        _data("A held-out item outside the vocabulary. Default: miss."),
+    ] = None
+    leaks: Annotated[
+        Literal["refuse", "drop", "keep"],
+        _data(
+            "What becomes of test events that training also holds.",
+            switches=(
+                ("drop", "Remove test events that training also holds."),
+                ("keep", "Score leaked events anyway, and record that."),
+            ),
+        ),
+    ] = "refuse"
+    shop: Annotated[Shop, _data("A setting of the simulated shop. Repeatable.")] = (
+        Shop.model_validate({})
+    )
 
-    group_by: GroupBy | None = None
-    session_gap: Span | None = None  # minutes
-    event_types: tuple[str, ...] = ()
-    target_event: str | None = None
-    domains: tuple[str, ...] = ()
-    drop_duplicates: bool = False
-    collapse_repeats: bool = False
-    min_rating: float | None = Field(default=None, allow_inf_nan=False)
-    min_item_count: int | None = Field(default=None, ge=1)
-    min_length: int | None = Field(default=None, ge=1)
-    filter_scope: FilterScope = "fitted"
-    min_prefix: int = Field(default=1, ge=1, le=1_000_000)
-    unknown_targets: Literal["miss", "drop"] | None = None
-    # For sweeps of format 1 on a ready-made split, where `min_length` chose validation too.
-    filters_held_out: bool = False
-    # For sweeps of format 1, whose logs must keep the order that they were read in.
-    literal_order: bool = False
+    format: Annotated[
+        Format | None,
+        _reading(f"Only where a file cannot say: {', '.join(get_args(Format))}.", "NAME"),
+    ] = None
+    encoding: Annotated[
+        str | None, _reading("The text's encoding, such as cp1252. Default: UTF-8.", "NAME")
+    ] = None
+    session_column: Annotated[str | None, _column("session ids")] = None
+    user_column: Annotated[str | None, _column("user ids")] = None
+    item_column: Annotated[str | None, _column("item ids")] = None
+    time_column: Annotated[str | None, _column("times, or 'none'")] = None
+    order_column: Annotated[str | None, _column("click numbers, for equal times")] = None
+    domain_column: Annotated[str | None, _column("domains, or 'none'")] = None
+    event_column: Annotated[str | None, _column("event types")] = None
+    prefix_column: Annotated[str | None, _column("each case's earlier items")] = None
+    rating_column: Annotated[str | None, _column("ratings, for --min-rating")] = None
+    time_format: Annotated[
+        str | None, _reading("s, ms, us, ns, excel, or a pattern such as %d/%m/%Y.", "FORMAT")
+    ] = None
+    trust_times: Annotated[bool, _reading("Keep times that lie far from the rest of the log.")] = (
+        False
+    )
+    skip_incomplete: Annotated[bool, _reading("Leave out rows with an empty id or time.")] = False
+    item_kinds: Annotated[
+        dict[str, ColumnKindGiven],
+        _reading(
+            "An item column is text, category, list, number, vector or ignore.",
+            "COLUMN=KIND",
+            "--item-kind",
+        ),
+    ] = {}
+
+    group_by: Annotated[GroupBy | None, _shaping("What makes one sequence.", reading=True)] = None
+    session_gap: Annotated[
+        Span | None, _shaping("Start a new session after a longer pause.", "MINUTES", reading=True)
+    ] = None
+    event_types: Annotated[
+        tuple[str, ...],
+        _shaping("Keep this type. Repeatable. Default: all.", "NAME", "--event-type", reading=True),
+    ] = ()
+    domains: Annotated[
+        tuple[str, ...],
+        _shaping(
+            "Keep this value of the domain column. Up to two.", "NAME", "--domain", reading=True
+        ),
+    ] = ()
+    drop_duplicates: Annotated[
+        bool, _shaping("Keep one of each session, item and time.", reading=True)
+    ] = False
+    collapse_repeats: Annotated[
+        bool, _shaping("Keep the first of clicks repeated at once.", reading=True)
+    ] = False
+    min_rating: Annotated[
+        float | None, _shaping("Keep events rated X or higher.", reading=True)
+    ] = None
+    min_item_count: Annotated[
+        int | None, _shaping("Fixes the clicks that an item needs.", range=(1, 1000 * MILLION))
+    ] = None
+    min_length: Annotated[
+        int | None, _shaping("Events that a fitted sequence needs.", range=(1, 1000 * MILLION))
+    ] = None
+    filter_scope: Annotated[
+        FilterScope, _shaping("Where items are counted: in the fitted period, or in the whole log.")
+    ] = "fitted"
+
+    validation_share: Annotated[
+        Share | None,
+        _split(
+            "The share to validate on. Default: 0.1, or 0.15 of users' histories.",
+            "SHARE",
+            group="validation",
+        ),
+    ] = None
+    validation_days: Annotated[
+        Span | None,
+        _split("Validate on the last days before the test.", "DAYS", group="validation"),
+    ] = None
+    validation_from: Annotated[
+        datetime | None, _split("Validate from this ISO date or time.", "DATE", group="validation")
+    ] = None
+    test_share: Annotated[
+        Share | None, _split("The share to test on. Default: 0.1.", "SHARE", group="test")
+    ] = None
+    test_days: Annotated[Span | None, _split("Test on the last days.", "DAYS", group="test")] = None
+    test_from: Annotated[
+        datetime | None, _split("Test from this ISO date or time.", "DATE", group="test")
+    ] = None
+    windows: Annotated[
+        int, _split("Test on N periods of that size, one after another.", range=(1, MOST_WINDOWS))
+    ] = 1
+    train_fraction: Annotated[
+        float,
+        Field(gt=0, le=1),
+        _split("Keep the newest training cases, such as 1/64 or 0.25.", "FRACTION"),
+    ] = 1.0
+
     detected: Detected | None = None  # set when a saved model reads a later log
-
-    validation_share: Share | None = None
-    validation_days: Span | None = None
-    validation_from: datetime | None = None
-    test_share: Share | None = None
-    test_days: Span | None = None
-    test_from: datetime | None = None
-    windows: int = Field(default=1, ge=1, le=MOST_WINDOWS)
-    train_fraction: float = Field(default=1.0, gt=0, le=1)
-    leaks: Literal["refuse", "drop", "keep"] = "refuse"
 
     @model_validator(mode="before")
     @classmethod
@@ -130,8 +222,8 @@ class DataOptions(Settings):
         if not isinstance(values, dict):
             return values
         preset = PRESETS.get(str(values.get("preset")), {})
-        if any(values.get(key) for key in _CUTS["test"]):
-            preset = {key: value for key, value in preset.items() if key not in _CUTS["test"]}
+        if any(map(values.get, cuts := cls.keys_of_group("test"))):
+            preset = {key: value for key, value in preset.items() if key not in cuts}
         if values.get("unknown_targets") == "miss":
             preset = {key: value for key, value in preset.items() if key != "filter_scope"}
         return preset | values
@@ -187,8 +279,10 @@ class DataOptions(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for period, keys in _CUTS.items():
-            given = [flag(key) for key in keys if getattr(self, key)]
+        if self.data and self.shop.model_dump(exclude_defaults=True):
+            raise ValueError("--shop sets up the simulated shop, which --data replaces")
+        for period in ("validation", "test"):
+            given = [self.flag_of(key) for key in self.keys_of_group(period) if getattr(self, key)]
             if len(given) > 1:
                 raise ValueError(f"{' and '.join(given)} each set the {period} period: give one")
         if self.windows > 1 and self.test_data:
@@ -204,18 +298,20 @@ class DataOptions(Settings):
     @property
     def drops_held_out(self) -> bool:
         """Whether filters remove validation and test events, as in the papers."""
-        return self.unknown_targets == "drop" or self.filter_scope == "log" or self.filters_held_out
+        return self.unknown_targets == "drop" or self.filter_scope == "log"
 
     def reading(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(READING_KEYS), exclude_defaults=True)
+        return self.model_dump(
+            mode="json", include=set(self.keys_marked("reading")), exclude_defaults=True
+        )
 
     def over(self, inherited: Mapping[str, Any]) -> "DataOptions":
         """The inherited options, each replaced only if it was given here."""
         given = self.model_dump(exclude_unset=True)
         kept = DataOptions.parse(inherited, "stored options").model_dump(exclude_defaults=True)
-        replaced: set[str] = set()
-        for keys in _CUTS.values():
-            replaced |= set(keys) if given.keys() & keys else set()
+        replaced = self.replaced_keys()
+        if self.data:
+            replaced.add("shop")
         if "preset" in given or given.get("unknown_targets") == "miss":
             preset = PRESETS.get(kept.get("preset", ""), {})
             replaced |= {key for key, value in preset.items() if kept.get(key) == value}
@@ -227,7 +323,7 @@ class DataOptions(Settings):
         return DataOptions.parse(kept | given, "Data options")
 
     def with_absolute_paths(self) -> Self:
-        """So that they mean the same files from any working directory."""
+        """These options with paths that mean the same files from any working directory."""
         paths = {
             key: tuple(
                 path if "://" in path else str(Path(path).expanduser().absolute())
@@ -236,13 +332,3 @@ class DataOptions(Settings):
             for key in PATH_KEYS
         }
         return self.model_copy(update=paths)
-
-
-def flag(key: str) -> str:
-    irregular = {
-        "event_types": "event_type",
-        "domains": "domain",
-        "preset": "data_preset",
-        "item_kinds": "item_kind",
-    }
-    return "--" + irregular.get(key, key).replace("_", "-")

@@ -160,7 +160,10 @@ def to_log(events: Events, options: DataOptions, draft: SummaryDraft) -> Log:
 
 
 def fingerprint(log: Log, rules: CaseRules) -> str:
-    """Of the content and the rules. Paths, formats and the names of domains play no part."""
+    """A digest of the content and the rules.
+
+    Paths, formats and the names of domains play no part.
+    """
     stated = asdict(rules)
     if rules.min_length == 1:  # A stored sweep goes on only while its fingerprint stays the same.
         del stated["min_length"]

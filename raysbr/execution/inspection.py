@@ -36,7 +36,7 @@ def name_of(node: Node) -> str:
 
 
 def inspect_nodes(nodes: Sequence[Node], folder: Folder, with_gpus: bool) -> dict[str, Inspection]:
-    """By node id. A node that went away or gave no answer is left out."""
+    """What each node found, by its id. A node that went away or gave no answer is left out."""
     probe, found = partial_name(), {}
     folder.write(probe, probe)
     # The process ends with the task, so that it keeps no CUDA context on the GPUs.

@@ -40,7 +40,10 @@ class Nodes:
         self._polled = self._last_fitted = time.monotonic()
 
     def compute_for(self, model: str) -> Compute:
-        """Settled at the first trial that asks, so counting models never start a GPU node."""
+        """What a trial reserves.
+
+        It is settled at the first trial that asks, so counting models never start a GPU node.
+        """
         asked = self.on_cpus if issubclass(model_class(model), CountingModel) else self.asked
         if asked not in self._settled:
             self._alive = alive_nodes()

@@ -58,12 +58,15 @@ def loopback_only() -> AbstractContextManager[None]:
 
 
 def without_uv_hook() -> AbstractContextManager[None]:
-    """Under `uv run`, Ray would upload the working directory and build workers a new venv."""
+    """Turns off Ray's hook for `uv run`.
+
+    It would upload the working directory and build workers a new venv.
+    """
     return _switched_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV")
 
 
 def prevent_cloud_lookup(home: Path) -> None:
-    """Without this file in HOME, Ray asks cloud metadata addresses which cloud it is on.
+    """Writes the file without which Ray asks cloud metadata addresses which cloud it is on.
 
     It does so even with usage statistics off, and there is no supported switch.
     """
@@ -71,7 +74,7 @@ def prevent_cloud_lookup(home: Path) -> None:
 
 
 def silence_autoscaler() -> None:
-    """Its events would be printed among our progress."""
+    """Keeps the autoscaler's events from being printed among our progress."""
     ray_constants.AUTOSCALER_EVENTS = 0
 
 

@@ -1,21 +1,35 @@
 """What a trial needs, and how many trials a set of nodes holds."""
 
 from collections.abc import Iterable, Mapping
-from typing import Self
+from functools import partial
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from raysbr.settings import Settings
+from raysbr.limits import MILLION
+from raysbr.options.declaration import Option, Options
+
+_compute = partial(Option, panel="Compute")
 
 
-class Compute(Settings):
-    address: str | None = None
-    workers: int = Field(default=1, ge=1)
-    cpus_per_trial: int = Field(default=1, ge=1)  # of each worker
-    gpus_per_trial: float | None = Field(
-        default=None, ge=0, le=1
-    )  # of each worker; None: one if any
-    parallel: int | None = Field(default=None, ge=1)
+class Compute(Options):
+    address: Annotated[
+        str | None,
+        _compute("Join a cluster: auto, or HOST:PORT.", "ADDRESS", variable="RAY_ADDRESS"),
+    ] = None
+    workers: Annotated[
+        int, _compute("Spread each trial over this many workers, with DDP.", range=(1, MILLION))
+    ] = 1
+    cpus_per_trial: Annotated[
+        int, _compute("The CPUs and threads of each worker.", range=(1, MILLION))
+    ] = 1
+    gpus_per_trial: Annotated[
+        float | None,
+        _compute("GPUs of each worker; 0.25 puts four on one. Default: 1 if any.", range=(0, 1)),
+    ] = None
+    parallel: Annotated[
+        int | None, _compute("Trials at once. Default: all that fit.", range=(1, MILLION))
+    ] = None
 
     @model_validator(mode="after")
     def _whole_gpus_under_ddp(self) -> Self:

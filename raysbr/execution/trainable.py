@@ -37,6 +37,7 @@ class TrialActor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         trial = Trial.model_validate_json(self.config["trial"])
+        trial.experiment = self.config["experiment"]
         if self.worker:
             progress = run_epoch_or_die(self.worker, trial)
         else:

@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import ray
@@ -12,6 +13,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from raysbr.data.dataset import Dataset
 from raysbr.environment import environment
 from raysbr.errors import InputError, RunError
 from raysbr.execution.nodes import Nodes
@@ -20,24 +22,20 @@ from raysbr.execution.resources import Compute
 from raysbr.execution.trainable import TrialActor
 from raysbr.execution.worker_setup import WorkerSetup
 from raysbr.models.registry import PLUGINS
-from raysbr.record.schema import Progress
+from raysbr.record.schema import Progress, Trial
 from raysbr.redaction import describe
-from raysbr.search.coordinator import Coordinator
 from raysbr.search.coordinators import Coordinators
-from raysbr.training.worker import Data
 
 
 class _TuneState:
     """State that Tune's searcher, scheduler and stopper share. Tune must not copy or save it."""
 
-    def __init__(
-        self, coordinator: Coordinator | Coordinators, nodes: Nodes, stop: threading.Event
-    ) -> None:
+    def __init__(self, coordinator: Coordinators, nodes: Nodes, stop: threading.Event) -> None:
         self.coordinator, self.nodes, self.stop = coordinator, nodes, stop
-        self.running: dict[str, str] = {}  # from Tune's ids to ours
+        self.running: dict[str, Trial] = {}  # by Tune's ids
         self.reserved: dict[str, Compute] = {}
         self.error: Exception | None = None
-        self.lost_nodes: dict[str, int] = {}  # as counted at each trial's start or last death
+        self.lost_nodes: dict[tuple[str, str], int] = {}  # at each trial's start or last death
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()
@@ -61,9 +59,13 @@ class _TuneState:
         except (InputError, RunError) as error:
             self.error = error
             return Searcher.FINISHED
-        self.running[tune_id], self.reserved[tune_id] = trial.id, compute
-        self.lost_nodes.setdefault(trial.id, self.nodes.lost)
-        return {"trial": trial.model_dump_json(), "compute": compute.model_dump_json()}
+        self.running[tune_id], self.reserved[tune_id] = trial, compute
+        self.lost_nodes.setdefault((trial.experiment, trial.id), self.nodes.lost)
+        return {
+            "trial": trial.model_dump_json(),
+            "experiment": trial.experiment,
+            "compute": compute.model_dump_json(),
+        }
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
         try:
@@ -78,12 +80,13 @@ class _TuneState:
         return False
 
     def died(self, tune_id: str, error: BaseException | None) -> None:
-        if (trial_id := self.running.pop(tune_id, None)) and not self.ending:
+        if (trial := self.running.pop(tune_id, None)) and not self.ending:
             cause = describe(error).strip().splitlines()[-1] if error else "no cause is known"
             try:
                 self.nodes.check()
-                before, self.lost_nodes[trial_id] = self.lost_nodes[trial_id], self.nodes.lost
-                self.coordinator.on_death(trial_id, cause, self.nodes.lost > before)
+                key = trial.experiment, trial.id
+                before, self.lost_nodes[key] = self.lost_nodes[key], self.nodes.lost
+                self.coordinator.on_death(trial, cause, self.nodes.lost > before)
             except (InputError, RunError) as failure:
                 self.error = failure
 
@@ -100,7 +103,7 @@ class _Searcher(Searcher):
         """The scheduler has already recorded it."""
 
     def save(self, checkpoint_path: str) -> None:
-        """Its state is the record."""
+        """Saves nothing, since the searcher's state is the record."""
 
 
 class _Scheduler(FIFOScheduler):
@@ -127,15 +130,18 @@ class _Stopper(tune.Stopper):
 
 
 class _NoReports(tune.ProgressReporter):
-    """In a notebook, Tune's own reporter clears the cell's output, even when told to be silent."""
+    """A silent reporter.
+
+    In a notebook, Tune's own clears the cell's output, even when told to be silent.
+    """
 
     def should_report(self, trials: Any, done: bool = False) -> bool:
         return False
 
 
 def run_trials(
-    coordinator: Coordinator | Coordinators,
-    data: Data,
+    coordinator: Coordinators,
+    datasets: Mapping[str, Dataset],
     compute: Compute,
     stop: threading.Event,
     embedded: bool,
@@ -146,11 +152,11 @@ def run_trials(
         environment(TUNE_SETTINGS),
         warnings.catch_warnings(action="ignore"),
     ):
-        folder = coordinator.experiment.folder
+        out = coordinator.experiment.folder.parent
         nodes = Nodes(compute, coordinator.experiment, embedded, stop)
         home = os.environ.get("HOME") if embedded else None
         plugins = [PLUGINS[name] for name in coordinator.models if name in PLUGINS]
-        worker_setup = WorkerSetup(ray.put(data), folder, compute.cpus_per_trial, plugins, home)
+        worker_setup = WorkerSetup(ray.put(datasets), out, compute.cpus_per_trial, plugins, home)
         state = _TuneState(coordinator, nodes, stop)
         trainable = tune.with_parameters(TrialActor, worker_setup=worker_setup, scratch=scratch)
         tuner = tune.Tuner(

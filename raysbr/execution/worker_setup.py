@@ -15,8 +15,8 @@ from raysbr.training.worker import Worker
 
 @dataclass(frozen=True)
 class WorkerSetup:
-    dataset: ray.ObjectRef  # in Ray's object store, which sends it to each node once
-    folder: Folder
+    datasets: ray.ObjectRef  # in Ray's object store, which sends them to each node once
+    out: Folder
     threads: int
     plugins: list[Plugin]
     home: str | None  # an embedded Ray starts its processes with a scratch HOME
@@ -27,7 +27,7 @@ class WorkerSetup:
         for plugin in self.plugins:
             register(plugin)
         tune_process(self.threads)
-        return Worker(ray.get(self.dataset), self.folder, placement)
+        return Worker(ray.get(self.datasets), self.out, placement)
 
 
 def run_epoch_or_die(worker: Worker, trial: Trial) -> Progress:

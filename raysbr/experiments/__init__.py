@@ -1,1 +1,1 @@
-"""Sweeps, ablations and comparisons: what each one runs, and the driver that they share."""
+"""Runs an experiment: prepares it, opens its record, drives its trials and publishes it."""

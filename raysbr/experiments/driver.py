@@ -3,29 +3,30 @@
 import signal
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from raysbr.analysis.tested import tested_runs
+from raysbr.analysis.seed_results import seed_results
 from raysbr.data.dataset import Dataset
-from raysbr.data.options import DataOptions
 from raysbr.environment import in_notebook
 from raysbr.errors import RunError, Stopped, StorageError
-from raysbr.experiments.options import RunOptions
-from raysbr.experiments.plans import Plan
+from raysbr.execution.resources import Compute
+from raysbr.experiments.opening import open_experiment
+from raysbr.experiments.preparing import Job
 from raysbr.experiments.publishing import publish
 from raysbr.experiments.result import Result
-from raysbr.experiments.resuming import default_name, open_experiment
-from raysbr.record.experiment import Experiment, check_name, refuse_foreign
+from raysbr.planning.options import SweepOptions
+from raysbr.planning.plan import Plan
+from raysbr.record.experiment import Experiment, refuse_foreign
 from raysbr.record.folder import Folder
 from raysbr.record.lock import DriverLock
-from raysbr.record.schema import Trial
+from raysbr.record.schema import Role, Trial
 from raysbr.search.coordinator import Coordinator
 from raysbr.search.coordinators import Coordinators
+from raysbr.search.proposals import Sampler
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
-from raysbr.training.worker import Data
 
 GO_ON = "Run the same command to go on"
 
@@ -38,33 +39,26 @@ class Observer:
     def changed(self, experiment: Experiment, trial: Trial) -> None: ...
 
 
-@dataclass(frozen=True)
-class Job:
-    plan: Plan
-    dataset: Dataset
-    data: DataOptions
-    run: RunOptions
-    command: str
-
-
 class _Running:
     """An experiment whose lock this driver holds until `held` is closed."""
 
     def __init__(
         self, job: Job, observer: Observer, stop: threading.Event, held: ExitStack
     ) -> None:
-        plan, dataset, run = job.plan, job.dataset, job.run
-        name = check_name(run.name or default_name(plan, dataset, job.data, run))
-        store, folder = Store.choose(run.tracking_uri, run.out), Folder.at(run.out) / name
+        options = job.request.options
+        store = Store.choose(options.tracking_uri, options.results)
+        folder = Folder.at(options.results) / job.name
         refuse_foreign(folder)
         self.lock = lock = held.enter_context(DriverLock(folder, stop))
-        experiment = open_experiment(
-            folder, name, plan, dataset, job.data, run, job.command, lock.confirm
-        )
-        # The stored searches have their final ids.
-        planned = {search.id + experiment.manifest.id_suffix for search in plan.searches}
-        plan = replace(plan, searches=[s for s in experiment.manifest.searches if s.id in planned])
-        self.name, self.plan, self.dataset, self.experiment = name, plan, dataset, experiment
+        self.experiment = experiment = open_experiment(job, lock.confirm)
+        # The stored searches know what earlier drivers did.
+        planned = {search.id for search in job.plan.searches}
+        searches = [search for search in experiment.manifest.searches if search.id in planned]
+        self.plan = plan = replace(job.plan, searches=searches)
+        self.register, sampler = None, None
+        if isinstance(options, SweepOptions):
+            self.register = options.register_as
+            sampler = options.sampler if isinstance(options.sampler, Sampler) else None
         self.mirror, self.is_published = Mirror(store, experiment), False
         held.push(self._close_mirror)
 
@@ -74,7 +68,7 @@ class _Running:
 
         searches = plan.searches + experiment.manifest.baselines
         self.coordinator = Coordinator(
-            experiment, searches, on_change, lambda: lock.seconds, plan.sampler
+            experiment, searches, on_change, lambda: lock.seconds, sampler
         )
         observer.started(self.coordinator, plan)
 
@@ -84,10 +78,10 @@ class _Running:
         experiment.manifest.finished = True
         experiment.save_manifest()
         result = publish(
-            experiment, self.mirror, [each.name for each in plan.studies], plan.register
+            experiment, self.mirror, [each.name for each in plan.studies], self.register
         )
         self.is_published = True
-        if plan.register and "model_version" not in result:
+        if self.register and "model_version" not in result:
             raise RunError(f"the sweep is whole, but not registered: {self.mirror.error}. {GO_ON}")
         return Result(experiment, result)
 
@@ -109,19 +103,19 @@ def run_experiments(jobs: Sequence[Job], observer: Observer | None = None) -> li
     try:
         with ExitStack() as held:
             running = [_Running(job, observer or Observer(), stop, held) for job in jobs]
-            coordinator: Coordinator | Coordinators = running[0].coordinator
-            data: Data = running[0].dataset
-            if len(running) > 1:
-                coordinator = Coordinators({each.name: each.coordinator for each in running})
-                data = {each.name: each.dataset for each in running}
+            coordinator = Coordinators([each.coordinator for each in running])
+            datasets, first = {job.name: job.dataset for job in jobs}, jobs[0].request
             if coordinator.has_work():
-                _run_on_ray(coordinator, data, jobs[0].run, stop, [each.mirror for each in running])
+                mirrors = [each.mirror for each in running]
+                _run_on_ray(coordinator, datasets, first.options.compute, stop, mirrors)
                 if stop.is_set():
                     for each in running:
                         each.lock.confirm()
-                    name = jobs[0].plan.suite or running[0].name
+                    name = first.part.suite if first.part else jobs[0].name
                     raise Stopped(f"{name} is stopped, and its finished epochs are kept. {GO_ON}")
-                if coordinator.has_work() or any(each.coordinator.open_plans for each in running):
+                if coordinator.has_work() or any(
+                    each.coordinator.open_searches for each in running
+                ):
                     raise RunError(f"Ray ended before the trials did. {GO_ON}")
             return [each.finish() for each in running]
     except StorageError as error:
@@ -129,9 +123,9 @@ def run_experiments(jobs: Sequence[Job], observer: Observer | None = None) -> li
 
 
 def _run_on_ray(
-    coordinator: Coordinator | Coordinators,
-    data: Data,
-    run: RunOptions,
+    coordinator: Coordinators,
+    datasets: Mapping[str, Dataset],
+    compute: Compute,
     stop: threading.Event,
     mirrors: Sequence[Mirror],
 ) -> None:
@@ -140,10 +134,10 @@ def _run_on_ray(
     from raysbr.execution.tuning import run_trials
 
     # Twice, because Ray takes over SIGTERM when it starts.
-    with _signals_set(stop), ray_session(run.compute.address) as embedded, _signals_set(stop):
+    with _signals_set(stop), ray_session(compute.address) as embedded, _signals_set(stop):
         for mirror in mirrors:
             mirror.start()
-        run_trials(coordinator, data, run.compute, stop, embedded)
+        run_trials(coordinator, datasets, compute, stop, embedded)
 
 
 def _check_outcome(experiment: Experiment, plan: Plan) -> None:
@@ -151,13 +145,14 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
     for search in (each for each in plan.searches if each.delivered_fold):
         winner = experiment.winner(search.id)
         if experiment.tested_refits(search.id) and not experiment.saved_refit(winner=winner):
-            cause = experiment.trials[f"{winner and winner.id}-delivered"].error
+            fits = (t for t in experiment.trials.values() if winner and t.parent == winner.id)
+            cause = next(trial.error for trial in fits if trial.role == Role.DELIVERED)
             raise RunError(
                 f"the winner's fit on all of the log is not delivered: {cause}. The tested model "
                 "serves in its place, and the same command tries again"
             )
     if any(
-        tested_runs(experiment, s) if s.test_seeds else experiment.winner(s.id)
+        seed_results(experiment, s) if s.test_seeds else experiment.winner(s.id)
         for s in plan.searches
     ):
         return
@@ -168,7 +163,7 @@ def _check_outcome(experiment: Experiment, plan: Plan) -> None:
             f"no trial answers a request within --max-latency {plan.searches[0].max_latency_ms:g}. "
             f"The fastest takes {min(slow):.3g} ms"
         )
-    failed = [trial for trial in own if trial.error and bool(trial.refits) == has_winner]
+    failed = [trial for trial in own if trial.error and trial.is_final_fit == has_winner]
     cause, count = Counter(trial.error for trial in failed).most_common(1)[0]
     if has_winner:
         raise RunError(f"the winner's refit failed: {cause}")

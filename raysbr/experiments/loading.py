@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from raysbr.data.dataset import Dataset
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import Frames, prepare
@@ -16,20 +14,20 @@ def load_data(
     models: Sequence[str],
     options: DataOptions,
     out: str,
-    frames: Sequence[pd.DataFrame] = (),
-    other_frames: Frames | None = None,
+    frames: Frames | None = None,
 ) -> tuple[Dataset, DataOptions]:
     """The simulated shop has two domains, or an item table, if a model needs that."""
     needs_two = any(model_class(model).cross_domain for model in models)
-    if needs_two and "domains" not in options.shop.model_fields_set:
+    is_simulated = not (options.data or (frames and frames.get("data")))
+    if is_simulated and needs_two and "domains" not in options.shop.model_fields_set:
         options = options.model_copy(
             update={"shop": options.shop.model_copy(update={"domains": 2})}
         )
-    if any(model_class(model).needs_items for model in models) and not (options.data or frames):
+    if any(model_class(model).needs_items for model in models) and is_simulated:
         options = options.model_copy(
             update={"shop": options.shop.model_copy(update={"items_table": True})}
         )
-    dataset = prepare(options, local_folder(out) / "cache", frames, other_frames)
+    dataset = prepare(options, local_folder(out) / "cache", other_frames=frames)
     for model in models:
         check_domains(model, len(dataset.log.domains))
         if model_class(model).needs_items and not dataset.log.items:

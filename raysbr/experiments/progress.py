@@ -2,11 +2,11 @@
 
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.experiments.driver import Observer
-from raysbr.experiments.plans import Plan
 from raysbr.metrics import metric_label
 from raysbr.models.registry import short_name
+from raysbr.planning.plan import Plan
 from raysbr.record.experiment import Experiment
-from raysbr.record.schema import AUTO, UNLIMITED, Trial
+from raysbr.record.schema import UNLIMITED, Role, Trial
 from raysbr.search.coordinator import Coordinator
 from raysbr.search.forecast import seconds_left
 
@@ -34,7 +34,9 @@ class Standing(Observer):
         name = experiment.manifest.name
         self.coordinators.append(coordinator)
         self.counted |= {(name, search.id) for search in plan.searches}
-        trials = [trial for search in plan.searches for trial in coordinator.tried[search.id]]
+        trials = [
+            trial for search in plan.searches for trial in coordinator.searches[search.id].tried
+        ]
         self.ended += sum(trial.status != "running" for trial in trials)
         self.budget += sum(search.trials for search in plan.searches)
         for trial in experiment.trials.values():
@@ -48,9 +50,9 @@ class Standing(Observer):
         self._note_score(experiment, trial)
         self.running[name, trial.id] = _describe(experiment, trial)
         if trial.status != "running":
-            self.ended += is_counted and not (trial.refits or trial.pool)
+            self.ended += is_counted and trial.role == Role.SEARCH
             line = self.running.pop((name, trial.id))
-            if is_counted or not trial.refits or trial.error:
+            if is_counted or not trial.is_final_fit or trial.error:
                 self.show_ended(f"[{self.count}] {line}", trial.status)
         self.show_running(list(self.running.values())[:MOST_SHOWN])
 
@@ -73,7 +75,7 @@ class Standing(Observer):
 
     def _note_score(self, experiment: Experiment, trial: Trial) -> None:
         curve = trial.curve(experiment.manifest.objective)
-        can_win = curve and not (trial.refits or trial.barred or trial.error)
+        can_win = curve and not (trial.barred or trial.error)
         if can_win and experiment.manifest.kind == "sweep":
             self.best[trial.search] = max(self.best.get(trial.search, 0), *curve)
             for baseline in experiment.manifest.baselines:
@@ -88,20 +90,23 @@ def duration(seconds: float) -> str:
 
 
 def _describe(experiment: Experiment, trial: Trial) -> str:
-    manifest, name = experiment.manifest, trial.refits or trial.id
+    manifest = experiment.manifest
+    plan = next(each for each in manifest.all_searches if each.id == trial.search)
+    name = str(trial.parent) if trial.is_final_fit else trial.id
     if manifest.kind != "sweep":
-        label = next(search.label for search in manifest.searches if search.id == trial.search)
-        is_tuning = manifest.kind == "comparison" and not trial.refits
-        which = f"trial {int(name.rpartition('-')[2])}" if is_tuning else f"seed {trial.seed}"
-        name = f"{label}, {which}:"
-    elif trial.search == AUTO and not trial.refits and not trial.pool:
+        is_tuning = manifest.kind == "comparison" and trial.role == Role.SEARCH
+        which = f"trial {trial.number}" if is_tuning else f"seed {trial.seed}"
+        name = f"{plan.label}, {which}:"
+    elif plan.has_several_models and trial.role == Role.SEARCH:
         name += f" {trial.model}"
     if manifest.suite:
         name = f"{manifest.data.name}: {name}"
-    stage = "refit " if trial.fold.scored else "fit on all of the log "
-    if trial.refits and trial.kept_by:
-        stage = f"fit of its member {short_name(trial.model)} "
-    text = f"{name} {stage * bool(trial.refits)}{trial.status}, epoch {len(trial.epochs)}"
+    stages = {
+        Role.MEMBER: f"fit of its member {short_name(trial.model)} ",
+        Role.TESTED: "refit ",
+        Role.DELIVERED: "fit on all of the log ",
+    }
+    text = f"{name} {stages.get(trial.role, '')}{trial.status}, epoch {len(trial.epochs)}"
     if trial.error:
         return f"{text}: {trial.error}"
     if curve := trial.curve(manifest.objective):

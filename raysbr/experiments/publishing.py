@@ -28,7 +28,7 @@ def publish(
     register: str | None = None,
 ) -> ExperimentResult:
     """Returns the result, with the rows of these studies alone if any are named."""
-    from raysbr.analysis.report import REPORT, report_files
+    from raysbr.report.page import REPORT, report_files
 
     result = summarise(experiment)
     result |= {

@@ -14,7 +14,8 @@ def repair(experiment: Experiment) -> None:
     again = [*experiment.lost] + [
         trial.id
         for trial in experiment.trials.values()
-        if trial.refits in experiment.lost or _has_damaged_output(experiment, trial)
+        if (trial.is_final_fit and trial.parent in experiment.lost)
+        or _has_damaged_output(experiment, trial)
     ]
     for key in again:
         experiment.forget(key)
@@ -23,9 +24,9 @@ def repair(experiment: Experiment) -> None:
 
 
 def _has_damaged_output(experiment: Experiment, trial: Trial) -> bool:
-    """Only of a current winner, since no other is trained again."""
-    winner = trial.refits and trial.status == "completed" and experiment.winner(trial.search)
-    if not winner or winner.id != trial.refits:
+    """Whether a current winner's final fit has lost a file. No other trial is trained again."""
+    winner = trial.is_final_fit and trial.status == "completed" and experiment.winner(trial.search)
+    if not winner or winner.id != trial.parent:
         return False
     try:
         if trial.test:

@@ -20,7 +20,7 @@ class Result:
         return f"<{self.result['kind']} {self.name}: {self.result['outcomes']}>"
 
     def _repr_html_(self) -> str:
-        from raysbr.analysis.report import notebook_html
+        from raysbr.report.page import notebook_html
 
         return notebook_html(self.experiment, self.result)
 

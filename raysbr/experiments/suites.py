@@ -6,21 +6,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from raysbr.analysis.cells import Table
-from raysbr.analysis.suite_report import SuiteResult, suite_files, suite_result, suite_tables
+from raysbr.analysis.suite_result import SuiteResult, suite_result
 from raysbr.data.dataset import Dataset
 from raysbr.errors import InputError
-from raysbr.experiments.driver import Job, Observer, run_experiments
+from raysbr.experiments.driver import Observer, run_experiments
 from raysbr.experiments.loading import load_data
-from raysbr.experiments.options import RunOptions
-from raysbr.experiments.plans import Entry, chosen_studies
-from raysbr.experiments.requests import Request
-from raysbr.experiments.space_choice import SpaceChoice
-from raysbr.experiments.suite_file import SuiteFile, SuiteStudy
+from raysbr.experiments.preparing import Job, prepare_job
 from raysbr.models.registry import model_class, resolve, short_name
+from raysbr.options.declaration import declared
+from raysbr.planning.ablations import chosen_studies
+from raysbr.planning.options import (
+    AblationOptions,
+    ComparisonOptions,
+    ExperimentOptions,
+    RunOptions,
+    SuiteOptions,
+)
+from raysbr.planning.request import Entry, Request, SuitePart
+from raysbr.planning.space_choice import SpaceChoice
+from raysbr.planning.suite_file import SuiteFile, SuiteStudy
 from raysbr.record.experiment import Experiment, check_name
 from raysbr.record.folder import Folder, is_partial
+from raysbr.report.page import REPORT
+from raysbr.report.suite_page import suite_files, suite_tables
+from raysbr.report.table import Table
 
 RESULT = "suite.json"
 
@@ -33,16 +44,15 @@ class _Ablation:
 
 
 class Suite:
-    """Its parts are ordinary experiments, whose names begin with the suite's."""
+    """A suite file's work.
 
-    def __init__(self, path: Path, root: Path | None, run: RunOptions, command: str) -> None:
-        self.file, self.command = SuiteFile.read(path), command
-        self.home, self.root = path.parent, root or path.parent
+    Its parts are ordinary experiments, whose names begin with the suite's.
+    """
+
+    def __init__(self, path: Path, run: SuiteOptions, command: str) -> None:
+        self.file, self.run, self.command = SuiteFile.read(path), run, command
+        self.home, self.root = path.parent, Path(run.data_root or path.parent)
         self.name = check_name(run.name or path.stem)
-        chosen = {"seed": self.file.seed, "objective": self.file.objective}
-        if (run.seed, run.objective) != (RunOptions().seed, RunOptions().objective):
-            raise InputError("a suite's seed and objective belong in its file")
-        self.run = RunOptions.parse(dict(run) | chosen, str(path))
         entries = [each.entry(self.home) for each in self.file.models]
         self.entries = [replace(entry, model=resolve(entry.model)) for entry in entries]
         self.studied = [resolve(study.located(self.home)) for study in self.file.studies]
@@ -50,7 +60,7 @@ class Suite:
         _refuse_twice("data sets", [self._part(name).lower() for name in self.file.data])
 
     def run_all(self, observer: Observer | None = None) -> tuple[SuiteResult, list[Table]]:
-        folder = Folder.at(self.run.out) / self.name
+        folder = Folder.at(self.run.results) / self.name
         if not folder.has(RESULT) and not all(map(is_partial, folder.names())):
             raise InputError(f"{folder} holds something other than a suite. Give another --name")
         comparisons = [self._comparison(name) for name in self.file.data if self.entries]
@@ -61,7 +71,7 @@ class Suite:
             parts += run_experiments(around_winners, observer)
         labels = [entry.label for entry in self.entries]
         done = [(part.experiment, part.result) for part in parts]
-        result = suite_result(self.name, folder, labels, done)
+        result = suite_result(self.name, str(folder / "report" / REPORT), labels, done)
         folder.write(RESULT, json.dumps(result, indent=1))
         tables = suite_tables(result, done)
         for name, content in suite_files(result, done, tables).items():
@@ -71,7 +81,7 @@ class Suite:
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
         options = {name: self.file.options(name, self.root) for name in self.file.data}
-        return {name: load_data([], each, self.run.out)[0] for name, each in options.items()}
+        return {name: load_data([], each, self.run.results)[0] for name, each in options.items()}
 
     def _suits(self, entry: Entry, data: str) -> bool:
         kind, log = model_class(entry.model), self._datasets[data].log
@@ -80,28 +90,27 @@ class Suite:
     def _part(self, *names: str) -> str:
         return "-".join([self.name, *(re.sub(r"\W+", "-", name) for name in names)])
 
-    def _request(self, data: str, name: str, models: Sequence[str]) -> Request:
-        known, everyone = _keys(models), _keys([*(e.model for e in self.entries), *self.studied])
-        settings = {k: v for k, v in self.file.set.items() if k in known or k not in everyone}
-        run = self.run.model_copy(update={"name": name})
-        return Request(
-            self.file.options(data, self.root), run, self.command, settings, self.file.epochs
-        )
-
-    def _in_suite(self, job: Job, data: str) -> Job:
-        for search in job.plan.searches:
-            search.one_at_a_time = True
-        return replace(job, plan=replace(job.plan, suite=self.name, data_name=data))
+    def _job(
+        self, kind: type[ExperimentOptions], data: str, entries: Sequence[Entry], **own: Any
+    ) -> Job:
+        """A part's options are the command's, then the file's, and then its own."""
+        known = _keys([entry.model for entry in entries])
+        everyone = _keys([*(entry.model for entry in self.entries), *self.studied])
+        settings = {k: v for k, v in self.file.settings.items() if k in known or k not in everyone}
+        values = {key: getattr(self.run, key) for key in declared(RunOptions)}
+        values |= {
+            key: getattr(self.file, key) for key in declared(kind).keys() & declared(SuiteFile)
+        }
+        values |= own | {"settings": settings | own.get("settings", {})}
+        options = kind.parse({k: v for k, v in values.items() if v is not None}, self.name)
+        given, part = self.file.options(data, self.root), SuitePart(self.name, data)
+        return prepare_job(Request(options, entries, given, self.command, part=part))
 
     def _comparison(self, data: str) -> Job:
-        """Of the models that can run on this data set."""
+        """The comparison of the models that can run on this data set."""
         if not (entries := [entry for entry in self.entries if self._suits(entry, data)]):
             raise InputError(f"none of the models can run on the data set {data!r}")
-        request = self._request(data, self._part(data), [entry.model for entry in entries])
-        file = self.file
-        return self._in_suite(
-            request.compare_entries(entries, file.trials, file.seeds, file.margin), data
-        )
+        return self._job(ComparisonOptions, data, entries, name=self._part(data))
 
     def _ablations(self) -> list[_Ablation]:
         """Checked before any training."""
@@ -126,7 +135,7 @@ class Suite:
         why = f"{entry.label} cannot run"
         if study.origin:
             # The study inherits that experiment's data flags, which must not change the data set.
-            theirs = Experiment.open(Folder.at(self.run.out), study.origin).manifest.data
+            theirs = Experiment.open(Folder.at(self.run.results), study.origin).manifest.data
             suited = [n for n in suited if self._datasets[n].fingerprint == theirs.fingerprint]
             why = f"{study.origin} did not run, with these data options,"
         for name in study.data or suited or self.file.data:
@@ -136,18 +145,17 @@ class Suite:
 
     def _ablation(self, each: _Ablation) -> Job:
         entry, study = each.entry, each.study
-        request = self._request(each.data, self._part(each.data, entry.label), [entry.model])
-        request.settings = {**request.settings, **entry.settings}
-        job = request.ablate(
-            study.located(self.home),
-            entry.space,
+        return self._job(
+            AblationOptions,
+            each.data,
+            [Entry(entry.model)],
+            name=self._part(each.data, entry.label),
+            space=entry.space,
+            settings=dict(entry.settings),
             studies=study.studies,
-            seeds=self.file.seeds,
             from_sweep=self._part(each.data) if study.needs_comparison else study.origin,
             tune=study.trials,
-            margin=self.file.margin,
         )
-        return self._in_suite(job, each.data)
 
 
 def _keys(models: Sequence[str]) -> set[str]:

@@ -44,7 +44,7 @@ class Section:
         return np.array([np.count_nonzero(row) for row in self.holds.cpu().numpy()])
 
     def keeping(self, allowed: NDArray[np.bool_]) -> "Section":
-        """Without the cells that are not allowed."""
+        """The section without the cells that are not allowed."""
         cells = torch.as_tensor(allowed, device=self.scores.device)
         return replace(self, holds=cells if self.holds is None else self.holds & cells)
 
@@ -94,7 +94,7 @@ class Lists:
     def keeping(
         self, allowed: NDArray[np.bool_], allows_unknown: Callable[[int, int], bool] | None = None
     ) -> "Lists":
-        """With the catalogue's items that are `allowed` in each row.
+        """The lists with only the catalogue's items that are `allowed` in each row.
 
         `allows_unknown(row, code)` judges the items outside the catalogue, which otherwise stay.
         """

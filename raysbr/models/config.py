@@ -32,15 +32,15 @@ class ModelConfig(Settings):
         return self.model_copy(update={key: fields[key].default for key in self.unused(has_time)})
 
     def pinned(self) -> Self:
-        """With the files that it names fixed by path and content, for workers and for resuming."""
+        """The config with its files fixed by path and content, for workers and for resuming."""
         return self
 
     def sized(self, cases: int) -> Self:
-        """With the settings that follow the number of training cases filled in."""
+        """The config with the settings that follow the number of training cases filled in."""
         return self
 
     def resized(self, cases: int, new_cases: int) -> Self:
-        """With the settings that followed one number of training cases following another."""
+        """The config in which what followed `cases` training cases follows `new_cases`."""
         return self
 
     def notes(self, has_time: bool) -> list[str]:

@@ -98,7 +98,7 @@ class Ensemble(Model):
         return score
 
     def member_scorer(self, member: Model, domain: int) -> Scorer:
-        """Its log-probabilities over the whole catalogue, up to a constant in each row.
+        """A member's log-probabilities over the whole catalogue, up to a constant in each row.
 
         An item that it lacks has no vote or else its mean score. With no known input it abstains.
         """
@@ -141,7 +141,10 @@ def members_of(name: str, model: Model) -> list[tuple[str, Model]]:
 
 
 def blended(neural: NeuralModel) -> Ensemble:
-    """With `blend` times the log of STAN's share of the votes. Training does not see them."""
+    """The model plus `blend` times the log of STAN's share of the votes.
+
+    Training does not see them.
+    """
     config = StanConfig(position_decay=1.5, max_length=neural.config.max_length)
     voters = PerDomain([Stan(config, [each], neural.has_time) for each in neural.catalogues])
     return Ensemble(neural.config, neural.catalogues, [neural, voters], [1, neural.config.blend])

@@ -15,14 +15,12 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Self
 
 from pydantic import BaseModel
 
 from raysbr.errors import InputError
 from raysbr.models.base import Model
-from raysbr.models.cells import source_of
-from raysbr.models.moved_modules import with_todays_imports
+from raysbr.models.notebook_source import source_of
 from raysbr.redaction import describe
 
 ENTRY_POINTS = "raysbr.models"
@@ -34,10 +32,6 @@ class Plugin(BaseModel):
     attribute: str
     files: dict[str, str]
     space: Path | None = None
-
-    def from_format_1(self) -> Self:
-        files = {name: with_todays_imports(source) for name, source in self.files.items()}
-        return self.model_copy(update={"files": files})
 
     def load(self) -> type[Model]:
         """Runs the code."""

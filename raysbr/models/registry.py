@@ -1,6 +1,6 @@
 """Models by name."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from raysbr.data.protocol.folds import Catalogue
 from raysbr.errors import InputError
@@ -58,19 +58,15 @@ PLUGINS: dict[str, plugins.Plugin] = {}
 _plugin_classes: dict[str, type[Model]] = {}
 
 
-def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
-    """The name of the model that a user means. It may run code, so stored names never come here.
-
-    `in_format_1` has the models of the experiment that is continued, if it began in that format.
-    """
+def resolve(reference: str) -> str:
+    """The name of the model that a user means. It may run code, so stored names never come here."""
     if reference.lower() in MODELS:
         return reference.lower()
     if reference in PLUGINS:
         return reference
     if ".py:" in reference or reference in plugins.entry_point_names():
         read = plugins.from_file if ".py:" in reference else plugins.from_entry_point
-        plugin = read(reference)
-        return register(plugin.from_format_1() if plugin.name in in_format_1 else plugin)
+        return register(read(reference))
     if reference.lower() == "auto":
         raise InputError("auto is not a model but a kind of sweep: run `raysbr sweep auto`")
     known = [*MODELS, *plugins.entry_point_names()]
@@ -81,7 +77,7 @@ def resolve(reference: str, in_format_1: Collection[str] = ()) -> str:
 
 
 def name_of(kind: type[Model]) -> str:
-    """For a class that a user gives in Python."""
+    """The name of a class that a user gives in Python."""
     known = (name for name, each in (MODELS | _plugin_classes).items() if each is kind)
     return next(known, None) or register(plugins.from_class(kind))
 
@@ -99,6 +95,10 @@ def model_class(name: str) -> type[Model]:
     if kind := MODELS.get(name) or _plugin_classes.get(name):
         return kind
     raise InputError(f"this version of raysbr has no model {name!r}")
+
+
+def is_neural(name: str) -> bool:
+    return issubclass(model_class(name), NeuralModel)
 
 
 def config_of(member: Member) -> ModelConfig:

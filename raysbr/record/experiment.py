@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 from raysbr.errors import DamagedError, InputError
 from raysbr.metrics import View
 from raysbr.record.folder import Folder, is_partial
-from raysbr.record.migrations import migrate_manifest, migrate_trial
-from raysbr.record.schema import FINALISTS, Backup, Heartbeat, Manifest, Trial
-from raysbr.record.stored import Json, Stored, parse_stored
+from raysbr.record.migrations import format_1, format_2
+from raysbr.record.schema import FINALISTS, Backup, Heartbeat, Manifest, Role, Trial
+from raysbr.record.stored import Migration, Stored, parse_stored
 from raysbr.settings import suggestion
 
 MANIFEST, BACKUP, RESULT = "experiment.json", "backup.json", "result.json"
 HEARTBEAT, STOP, LOCK = "driver.json", "stop", "lock"
 RESERVED_NAMES = ("cache", "mlflow")
 REPAIR = "The command that began it trains again what is lost"
+# Tells a trial's files from a user's, even where the file itself is damaged.
 _TRIAL_ID = r"(?P<search>.+)-\d{4,}(-ensemble)?(-refit\d+(-window\d+)?|-delivered)?(-member\d+)?"
 
 
@@ -46,16 +47,16 @@ def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
 
     An ensemble that was kept comes first, and those that cannot win come last.
     """
-    scored = [t for t in trials if t.status in ("completed", "pruned") and t.refits is None]
+    scored = [t for t in trials if t.status in ("completed", "pruned") and not t.is_final_fit]
     scored.sort(key=lambda trial: (-max(trial.curve(objective)), trial.id))
-    single = [trial for trial in scored if not (trial.barred or trial.pool)]
+    single = [trial for trial in scored if trial.role == Role.SEARCH and not trial.barred]
 
     def on_all_cases(trial: Trial) -> float:
         metrics = trial.confirmed(objective)
         return metrics[objective] if metrics else -1.0
 
     return [
-        *(trial for trial in scored if trial.pool and not trial.barred),
+        *(trial for trial in scored if trial.role == Role.ENSEMBLE and not trial.barred),
         *sorted(single[:FINALISTS], key=on_all_cases, reverse=True),
         *single[FINALISTS:],
         *(trial for trial in scored if trial.barred),
@@ -95,29 +96,34 @@ class Experiment:
         return cls(out / name, manifest)
 
     def _read_trials(self) -> None:
-        files, migrate = self.folder / "trials", partial(migrate_trial, self.manifest)
+        files = self.folder / "trials"
+        migrations = [partial(step.trial, self.manifest) for step in (format_1, format_2)]
         for name in files.names():
             if key := self._own_id(name, ".json"):
                 try:
-                    if trial := _load(files, name, Trial, migrate):
-                        self.trials[key] = trial
+                    if trial := _load(files, name, Trial, migrations):
+                        self._hold(trial)
                 except DamagedError as error:
                     self.lost[key] = str(error)
         backup = _read_backup(self.folder)
         for trial in backup.trials if backup and backup.manifest.uid == self.manifest.uid else []:
             if trial.id not in self.trials:
-                self.trials[trial.id] = trial
-                self.lost.pop(trial.id, None)
+                self._hold(trial)
                 self.restored.append(f"trials/{trial.id}.json was lost, and read from {BACKUP}.")
         self.trials = dict(sorted(self.trials.items(), key=lambda pair: _in_order(pair[1])))
         for key in self._implied_ids() - self.trials.keys():
             self.lost.setdefault(key, f"{files / key}.json is missing")
 
+    def _hold(self, trial: Trial) -> None:
+        trial.experiment = self.folder.name
+        self.trials[trial.id] = trial
+        self.lost.pop(trial.id, None)
+
     def _implied_ids(self) -> set[str]:
         """The trials that must exist, by the numbers of others and by the files that they left."""
-        ids = {trial.refits for trial in self.trials.values() if trial.refits}
-        for search in self.manifest.searches + self.manifest.baselines:
-            numbers = [int(trial.id.rpartition("-")[2]) for trial in self.search_trials(search.id)]
+        ids = {trial.parent for trial in self.trials.values() if trial.parent}
+        for search in self.manifest.all_searches:
+            numbers = [trial.number for trial in self.search_trials(search.id)]
             ids |= {trial_id(search.id, n) for n in range(max(numbers, default=0))}
         scored = (self._own_id(name, ".npz") for name in (self.folder / "cases").names())
         return ids | set(filter(None, scored))
@@ -147,8 +153,7 @@ class Experiment:
     def save(self, trial: Trial) -> None:
         self.confirm_lock()
         self.folder.write(f"trials/{trial.id}.json", trial.model_dump_json(indent=1))
-        self.trials[trial.id] = trial
-        self.lost.pop(trial.id, None)
+        self._hold(trial)
         if trial.status != "running":
             self.checkpoints.remove(checkpoint_name(trial.id))
 
@@ -179,7 +184,7 @@ class Experiment:
     def search_trials(self, search: str | None = None) -> list[Trial]:
         """The trials of one search, or of all but the baselines, without refits and ensembles."""
         ids = {search} if search else {each.id for each in self.manifest.searches}
-        return [t for t in self.trials.values() if not (t.refits or t.pool) and t.search in ids]
+        return [t for t in self.trials.values() if t.role == Role.SEARCH and t.search in ids]
 
     def standings(self) -> list[Trial]:
         """The searches' trials, best first, and then those that have no result."""
@@ -188,8 +193,12 @@ class Experiment:
         return ranked(tried, self.manifest.objective) + without_result
 
     def ensembles(self, search: str) -> list[Trial]:
-        """Oldest first. A sweep that is extended chooses another."""
-        return [trial for trial in self.trials.values() if trial.pool and trial.search == search]
+        """A search's ensembles, oldest first. A sweep that is extended chooses another."""
+        return [
+            trial
+            for trial in self.trials.values()
+            if trial.role == Role.ENSEMBLE and trial.search == search
+        ]
 
     def winner(self, search: str) -> Trial | None:
         if plan := next(
@@ -205,25 +214,23 @@ class Experiment:
         """The tested refits of the search's winner."""
         winner = self.winner(search)
         tested = [trial for trial in self.trials.values() if trial.search == search and trial.test]
-        return [trial for trial in tested if winner and trial.refits == winner.id]
+        return [trial for trial in tested if winner and trial.parent == winner.id]
 
     def saved_refit(self, tested: bool = False, winner: Trial | None = None) -> Trial | None:
         """The refit that saved the delivered model, or the tested one. By default, the newest."""
-        if lost := [
-            key for key in self.lost if re.search(r"-(refit\d+|window\d+|delivered)$", key)
-        ]:
+        if lost := sorted(self.lost.keys() & (self.folder / "models").names()):
             raise DamagedError(f"{self.lost[lost[0]]}. {REPAIR}")
         delivers = not tested and any(each.delivered_fold for each in self.manifest.searches)
         saved = [
             trial
             for trial in self.trials.values()
             if trial.saves_model and trial.status == "completed"
-            if winner is None or trial.refits == winner.id
+            if winner is None or trial.parent == winner.id
         ]
         # The delivered model is checked against the tested one, and so waits for it.
-        checked = {trial.refits for trial in saved if trial.fold.scored}
-        saved = [trial for trial in saved if trial.refits in checked or not trial.fit_check]
-        wanted = [trial for trial in saved if bool(trial.fold.scored) != delivers]
+        checked = {trial.parent for trial in saved if trial.role == Role.TESTED}
+        saved = [trial for trial in saved if trial.parent in checked or not trial.fit_check]
+        wanted = [trial for trial in saved if (trial.role == Role.DELIVERED) == delivers]
         # While a sweep is being extended, the model that it had before still serves.
         usable = wanted or (saved if delivers and winner is None else [])
         return max(usable, key=lambda trial: trial.ended or 0, default=None)
@@ -239,8 +246,7 @@ class Experiment:
 
 
 def _in_order(trial: Trial) -> tuple[str, int, str]:
-    number = (trial.refits or trial.id).removesuffix("-ensemble").rpartition("-")[2]
-    return trial.search, int(number), trial.id
+    return trial.search, trial.number, trial.id
 
 
 def checkpoint_name(trial_id: str) -> str:
@@ -268,7 +274,7 @@ def write_cases(folder: Folder, refit: Trial, table: Mapping[str, Any]) -> None:
 
 def read_manifest(folder: Folder) -> Manifest | None:
     try:
-        manifest = _load(folder, MANIFEST, Manifest, migrate_manifest)
+        manifest = _load(folder, MANIFEST, Manifest, [format_1.manifest, format_2.manifest])
     except DamagedError:
         if (manifest := _manifest_from_backup(folder)) is None:
             raise
@@ -300,12 +306,12 @@ def _manifest_from_backup(folder: Folder) -> Manifest | None:
 
 def _read_backup(folder: Folder) -> Backup | None:
     with suppress(DamagedError):
-        return _load(folder, BACKUP, Backup)
+        return _load(folder, BACKUP, Backup, [dict, format_2.backup])  # Format 1 had none.
     return None
 
 
 def _load(
-    folder: Folder, name: str, kind: type[Stored], migrate: Callable[[Json], Json] = dict
+    folder: Folder, name: str, kind: type[Stored], migrations: Sequence[Migration] = ()
 ) -> Stored | None:
     content = folder.read(name)
-    return None if content is None else parse_stored(content, kind, str(folder / name), migrate)
+    return None if content is None else parse_stored(content, kind, str(folder / name), migrations)

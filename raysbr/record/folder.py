@@ -90,7 +90,7 @@ class Folder:
                 self.filesystem.delete_file(f"{self.path}/{name}")
 
     def delete(self) -> None:
-        """With all that it holds."""
+        """Deletes the folder with all that it holds."""
         with self._storage_errors("remove", ""), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
 
@@ -104,7 +104,7 @@ class Folder:
 
 
 def partial_name() -> str:
-    """For a file that is of no use if it is left behind."""
+    """A name for a file that is of no use if it is left behind."""
     return f"{uuid.uuid4().hex}{PARTIAL}"
 
 

@@ -35,7 +35,7 @@ class Lease:
             self._etag: str | None = self._head().get("ETag")
 
     def write(self, content: str) -> bool:
-        """False if another holder has written since."""
+        """Writes the file. Returns False if another holder has written since."""
         with self._storage_errors():
             if self._put(content):
                 return True

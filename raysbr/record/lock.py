@@ -101,7 +101,7 @@ class DriverLock:
         return InputError(f"{self.folder} is being written by {who}. `raysbr stop` ends that run")
 
     def _beat(self, active: bool) -> bool:
-        """False if another driver has the lease."""
+        """Writes a sign of life. Returns False if another driver has the lease."""
         beat = Heartbeat(
             host=socket.gethostname(),
             pid=os.getpid(),

@@ -1,22 +1,24 @@
 """What an experiment's folder stores. A change that old folders cannot meet needs a migration."""
 
+from collections.abc import Sequence
+from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from raysbr.data.dataset import FoldSpec
 from raysbr.data.summary import DataSummary
+from raysbr.limits import DEFAULT_OBJECTIVE
 from raysbr.metrics import Metrics
 from raysbr.models.ensemble import Member
 from raysbr.spaces.space import Space
 from raysbr.versions import __version__
 
-FORMAT = 2
+FORMAT = 3
 UNLIMITED = 10**9  # trials, under a budget of hours
-MOST_SEEDS, MOST_MEMBERS = 100, 10
 AUTO = "auto"
 FINALISTS = 3  # of a screened search, among which all of validation chooses
-Kind = Literal["sweep", "ablation", "comparison"]
+ExperimentKind = Literal["sweep", "ablation", "comparison"]
 
 
 class Epoch(BaseModel):
@@ -37,11 +39,19 @@ class Epoch(BaseModel):
         return min(self.seconds, self.cpu_seconds)
 
 
+def curve_of(epochs: Sequence[Epoch], metric: str) -> list[float]:
+    return [epoch.validation[metric] for epoch in epochs if epoch.validation]
+
+
+def best_epoch_of(curve: Sequence[float]) -> int:
+    """The epoch with the highest score, counted from 1. Of equal epochs, the first."""
+    return curve.index(max(curve)) + 1
+
+
 class Screen(BaseModel):
     """Epochs are scored on a sample of validation, and on all of it only where they could win."""
 
     cases: int  # about
-    objective: str
     bar: float  # on the sample, the score that the finalists had reached when the trial began
 
 
@@ -59,7 +69,6 @@ class Pool(BaseModel):
 
     candidates: list[Candidate]
     rival: Candidate  # the best single trial
-    objective: str
     most_members: int
     max_latency_ms: float | None
     most_seconds: float | None  # of final fits
@@ -86,25 +95,38 @@ class FitCheck(BaseModel):
     newest: Metrics | None = None  # of the delivered model's last period
 
 
+class Role(StrEnum):
+    """What a trial is for. The last three are final fits, whose parent is a search's winner."""
+
+    SEARCH = "search"  # a config, scored on validation
+    ENSEMBLE = "ensemble"  # chooses a mix; its parent is the trial with which the search ended
+    MEMBER = "member"  # fits a member of the winning ensemble, for a tested or delivered fit
+    TESTED = "tested"  # fits the winner on all that precedes a test period, and scores that
+    DELIVERED = "delivered"  # fits the winner on all of the log
+
+
 class Trial(BaseModel):
-    """A config trained and scored on validation or, if it `refits` one, trained on more data."""
+    """One config, trained on one fold."""
 
     format: int = FORMAT
-    id: str
+    id: str  # names its files, and has no other meaning
     search: str
+    experiment: str = Field(default="", exclude=True)  # the name of the folder that holds it
+    number: int = 0  # its place in the search, or its parent's
+    role: Role = Role.SEARCH
+    parent: str | None = None
     model: str
     params: dict[str, Any]
     seed: int
     fold: FoldSpec
+    objective: str = DEFAULT_OBJECTIVE
     version: str = __version__  # of the raysbr that trained it
     searched: dict[str, Any] = {}  # the params that Optuna chose or could have chosen
-    refits: str | None = None
-    stop_after: int | None = None  # epochs of a refit
+    stop_after: int | None = None  # epochs of a final fit
     saves_model: bool = False
     screen: Screen | None = None
-    # For an ensemble, its model is kept: from the best epoch by this objective, or a refit's last.
-    kept_by: str | None = None
-    pool: Pool | None = None  # if it chooses an ensemble
+    keeps_model: bool = False  # for an ensemble: from its best epoch, or from a member's last
+    pool: Pool | None = None  # that an ensemble is chosen from
 
     status: Literal["running", "completed", "pruned", "failed"] = "running"
     started: float = 0.0
@@ -118,19 +140,32 @@ class Trial(BaseModel):
     choice: Choice | None = None
     barred: str | None = None  # why it cannot win
 
+    @property
+    def is_final_fit(self) -> bool:
+        return self.role not in (Role.SEARCH, Role.ENSEMBLE)
+
+    def take_in(self, progress: "Progress") -> None:
+        """Records what a worker answered. Epochs that it trained again stay as they were."""
+        if __version__ not in self.version.split(" and "):
+            self.version = f"{self.version} and {__version__}" if self.epochs else __version__
+        self.epochs = self.epochs + progress.epochs[len(self.epochs) :]
+        self.hosts, self.devices = progress.hosts, progress.devices or self.devices
+        self.test, self.fit_check, self.error = progress.test, progress.fit_check, progress.error
+        if progress.choice:
+            self.choice, self.params = progress.choice, progress.choice.params
+            self.fold = self.fold.with_threshold(self.params["min_item_count"])
+
     def curve(self, metric: str) -> list[float]:
-        return [epoch.validation[metric] for epoch in self.epochs if epoch.validation]
+        return curve_of(self.epochs, metric)
 
     def best_epoch(self, objective: str) -> int:
-        """Counted from 1. Of equal epochs, the first."""
-        curve = self.curve(objective)
-        return curve.index(max(curve)) + 1
+        return best_epoch_of(self.curve(objective))
 
     def best(self, objective: str) -> Metrics:
         return self.epochs[self.best_epoch(objective) - 1].validation or {}
 
     def confirmed(self, objective: str) -> Metrics | None:
-        """Its best epoch on all of validation, unless a screen left that out."""
+        """The best epoch's metrics on all of validation, unless a screen left that out."""
         epoch = self.epochs[self.best_epoch(objective) - 1]
         return epoch.whole_validation if self.screen else epoch.validation
 
@@ -161,11 +196,9 @@ class Progress(BaseModel):
     storage_error: str | None = None
 
 
-class Contender(BaseModel):
-    """One of the models that `auto` searches."""
-
+class SearchedModel(BaseModel):
     space: Space
-    seconds: float  # that a trial is expected to take, until one has run
+    seconds: float = 1.0  # that a trial is expected to take, until one has run
 
 
 class SearchPlan(BaseModel):
@@ -173,8 +206,7 @@ class SearchPlan(BaseModel):
 
     id: str
     label: str
-    model: str
-    space: Space
+    models: dict[str, SearchedModel]  # cheapest first
     trials: int
     seed: int
     validation_fold: FoldSpec
@@ -187,12 +219,12 @@ class SearchPlan(BaseModel):
     screened_cases: int | None = None  # the size of its trials' sample of validation
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
     hours: float | None = None
+    hours_cover_finals: bool = False  # or else they only limit when a trial may start
     closed: bool = False  # its hours ran out, so it starts no trial until it is given more
     is_spent: bool = False  # every config of its space was tried before the budget ended
     has_time: bool = True  # of the data
     max_latency_ms: float | None = None
     most_members: int = 1  # of its ensemble
-    contenders: dict[str, Contender] = {}  # of `auto`, cheapest first
     tried_in: str | None = None  # of a baseline, the search whose first trial of its model it tests
 
     @property
@@ -202,7 +234,25 @@ class SearchPlan(BaseModel):
 
     @property
     def spaces(self) -> dict[str, Space]:
-        return {m: each.space for m, each in self.contenders.items()} or {self.model: self.space}
+        return {model: each.space for model, each in self.models.items()}
+
+    @property
+    def has_several_models(self) -> bool:
+        return len(self.models) > 1
+
+    @property
+    def model(self) -> str:
+        """The search's first model. A study's search, and a baseline's, has no other."""
+        return next(iter(self.models))
+
+    @property
+    def space(self) -> Space:
+        return self.models[self.model].space
+
+    @property
+    def final_fits(self) -> int:
+        """How many times the winner is fitted again."""
+        return len(self.test_seeds) * self.windows + (1 if self.delivered_fold else 0)
 
 
 class Variant(BaseModel):
@@ -230,13 +280,16 @@ class DataRecord(BaseModel):
     summary: DataSummary
     name: str = ""
 
+    @property
+    def has_frames(self) -> bool:
+        return any(source["format"] == "DataFrame" for source in self.summary["sources"])
 
-class Given(BaseModel):
-    """What the command chose, as opposed to what it left to the defaults."""
-
-    preset: str | None = None
-    settings: dict[str, Any] = {}
-    epochs: int | None = None
+    @property
+    def options_as_prepared(self) -> dict[str, Any]:
+        """The options, with the rule for unknown targets even where that was only a default."""
+        if self.summary["rules"]["score_unknown"]:
+            return self.options
+        return self.options | {"unknown_targets": "drop"}
 
 
 def model_of(key: str) -> str:
@@ -246,15 +299,12 @@ def model_of(key: str) -> str:
 
 class Manifest(BaseModel):
     format: int = FORMAT
-    first_format: int = FORMAT  # the one that it began in
     uid: str
-    kind: Kind
+    kind: ExperimentKind
     name: str
     created: float
     commands: list[str]
-    given: Given
-    seed: int
-    objective: str
+    options: dict[str, Any]  # those whose declaration asks to be stored
     data: DataRecord
     notes: list[str]
     versions: dict[str, str]
@@ -263,18 +313,27 @@ class Manifest(BaseModel):
     spaces: dict[str, Space]  # see `model_of`
     searches: list[SearchPlan]
     baselines: list[SearchPlan] = []  # scored beside a sweep; their runs are not its trials
-    origin: str | None = None  # the experiment whose best trials it starts from
     studies: list[Study] = []
     code: dict[str, str] = {}  # a digest for each model, under the release `code_version`
     code_version: str = ""
-    # An earlier release's searches, which were begun again so that no verdict mixes releases.
-    superseded: list[SearchPlan] = []
-    id_suffix: str = ""
     finished: bool = False
 
     @property
     def all_searches(self) -> list[SearchPlan]:
-        return self.searches + self.baselines + self.superseded
+        return self.searches + self.baselines
+
+    @property
+    def seed(self) -> int:
+        return int(self.options["seed"])
+
+    @property
+    def objective(self) -> str:
+        return str(self.options["objective"])
+
+    @property
+    def origin(self) -> str | None:
+        """The experiment that it started from."""
+        return self.options.get("from_sweep")
 
 
 class Backup(BaseModel):

@@ -1,7 +1,7 @@
 """Reads a stored JSON file, with a clear error if it is damaged or from a later release."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -10,18 +10,19 @@ from raysbr.errors import DamagedError, InputError
 
 Stored = TypeVar("Stored", bound=BaseModel)
 Json = dict[str, Any]
+Migration = Callable[[Json], Json]
 
 
 def parse_stored(
-    content: bytes, kind: type[Stored], where: str, from_format_1: Callable[[Json], Json] = dict
+    content: bytes, kind: type[Stored], where: str, migrations: Sequence[Migration] = ()
 ) -> Stored:
-    """A file that states no format has format 1."""
+    """`migrations` take format 1 to 2, then 2 to 3. A file that states no format has format 1."""
     newest = kind.model_fields["format"].default if "format" in kind.model_fields else 1
     try:
         stored = json.loads(content)
         version = stored.get("format", 1)
-        if version < newest:
-            stored = from_format_1(stored) | {"format": newest}
+        for migrate in migrations[max(version - 1, 0) :]:
+            stored = migrate(stored) | {"format": newest}
         if version <= newest:
             return kind.model_validate(stored)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:

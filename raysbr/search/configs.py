@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from raysbr.models.config import NeuralConfig
-from raysbr.models.registry import model_class
+from raysbr.models.registry import is_neural, model_class
 from raysbr.record.experiment import best_of
 from raysbr.record.schema import SearchPlan, Trial
-from raysbr.search.allocation import is_neural
 from raysbr.search.proposals import Point, Sampler, propose, searched_defaults
 from raysbr.spaces.space import Space
 

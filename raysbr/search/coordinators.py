@@ -1,30 +1,26 @@
-"""Several experiments' trials as one queue. A trial's id begins with its experiment's name."""
+"""The trials of one or more experiments, which lie side by side, as one queue."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from raysbr.record.schema import Progress, Trial
 from raysbr.search.coordinator import Coordinator
 
 
 class Coordinators:
-    def __init__(self, by_name: Mapping[str, Coordinator]) -> None:
-        self.by_name = by_name
-        self.experiment = next(iter(by_name.values())).experiment  # The others lie beside it.
-        self.models = {model for each in by_name.values() for model in each.models}
+    def __init__(self, coordinators: Sequence[Coordinator]) -> None:
+        self.by_name = {each.experiment.folder.name: each for each in coordinators}
+        self.experiment = coordinators[0].experiment
+        searches = [search for each in coordinators for search in each.searches.values()]
+        self.models = {model for search in searches for model in search.plan.models}
 
     def has_work(self) -> bool:
         return any(each.has_work() for each in self.by_name.values())
 
     def next_trial(self) -> Trial | None:
-        for name, each in self.by_name.items():
-            if trial := each.next_trial():
-                return trial.model_copy(update={"id": f"{name}/{trial.id}"})
-        return None
+        return next(filter(None, (each.next_trial() for each in self.by_name.values())), None)
 
-    def on_progress(self, key: str, progress: Progress) -> bool:
-        name, _, own = key.partition("/")
-        return self.by_name[name].on_progress(own, progress)
+    def on_progress(self, trial: Trial, progress: Progress) -> bool:
+        return self.by_name[trial.experiment].on_progress(trial, progress)
 
-    def on_death(self, key: str, cause: str, node_was_lost: bool = False) -> None:
-        name, _, own = key.partition("/")
-        self.by_name[name].on_death(own, cause, node_was_lost)
+    def on_death(self, trial: Trial, cause: str, node_was_lost: bool) -> None:
+        self.by_name[trial.experiment].on_death(trial, cause, node_was_lost)

@@ -1,101 +1,142 @@
 """What follows a search: the choice of an ensemble, and the winner's final fits."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from raysbr.models.ensemble import ENSEMBLE, EnsembleConfig, Member
-from raysbr.record.experiment import best_of, member_id, ranked, trial_id
-from raysbr.record.schema import Candidate, Pool, SearchPlan, Trial
-from raysbr.search.allocation import GROWTH, fit_seconds, scoring_seconds
-
-CANDIDATES = 10
-CLOSING_SECONDS = 20  # for the report and MLflow
-ENSEMBLE_SHARE = 1 / 3  # of the hours, at the most
-PARTNER_ROOM = 1.5  # times a dear winner's own final fits, where that is more
+from raysbr.record.experiment import member_id, model_folder, trial_id
+from raysbr.record.schema import Candidate, Pool, Role, Trial
+from raysbr.search.attempts import Attempts
+from raysbr.search.searching import Search
+from raysbr.training.delivery import fault_of
 
 
-@dataclass(frozen=True)
+class FinalFit(NamedTuple):
+    whole: Trial
+    members: list[Trial]  # of an ensemble, which must end before the whole starts
+
+
 class Finals:
-    plan: SearchPlan
-    tried: Sequence[Trial]
-    objective: str
-    slots: int = 1  # trials that run at once
+    def __init__(self, search: Search, attempts: Attempts, save: Callable[[Trial], None]) -> None:
+        self.search, self.attempts, self.save = search, attempts, save
+        self.experiment, self.plan, self.objective = (
+            search.experiment,
+            search.plan,
+            search.objective,
+        )
 
-    @cached_property
-    def winner(self) -> Trial | None:
-        return best_of(self.tried, self.objective)
+    def new_trial(self) -> Trial | None:
+        """The next step after the search, or None while none can start."""
+        return self._ensemble() or self._final_fit()
 
-    @cached_property
-    def candidates(self) -> list[Trial]:
-        """Each model's best trial, then each one's second, by the sessions that choose."""
-        if self.plan.most_members < 2:
-            return []
+    def fits(self) -> Iterator[FinalFit]:
+        """The current winner's final fits, whether or not they have run."""
+        plan, winner = self.plan, self.experiment.winner(self.plan.id)
+        if winner is None:
+            return
+        folds = []
+        for seed in plan.test_seeds:
+            for place, fold in enumerate(plan.test_folds):
+                name = f"refit{seed}-window{place + 1}" if place else f"refit{seed}"
+                folds.append((Role.TESTED, name, seed, fold))
+        if plan.delivered_fold:
+            folds.append((Role.DELIVERED, "delivered", plan.seed, plan.delivered_fold))
+        members = []
+        if winner.role == Role.ENSEMBLE:
+            members = EnsembleConfig.parse(winner.params, winner.id).members
+        # A baseline's winner may also be that of the search which tried it.
+        stem = trial_id(plan.id, 0) if plan.tried_in else winner.id
+        for role, name, seed, fold in folds:
+            whole = Trial(
+                id=f"{stem}-{name}",
+                search=plan.id,
+                number=winner.number,
+                role=role,
+                parent=winner.id,
+                model=winner.model,
+                params=winner.params,
+                seed=seed,
+                fold=fold.with_threshold(winner.params["min_item_count"]),
+                objective=self.objective,
+                stop_after=winner.best_epoch(self.objective),
+                saves_model=plan.saves_model and fold not in plan.test_folds[:-1],
+            )
+            yield FinalFit(whole, [_member_fit(whole, *each) for each in enumerate(members)])
 
-        def score(trial: Trial) -> float:
-            epoch = trial.epochs[trial.best_epoch(self.objective) - 1]
-            known = epoch.choosing_score
-            return trial.best(self.objective)[self.objective] if known is None else known
+    def still_to_fit(self) -> list[Trial]:
+        """For each final fit that has not ended, the trial on validation that has its config."""
+        budget, winner = self.search.budget, self.experiment.winner(self.plan.id)
+        if winner is None or self.search.is_running or budget.trials_left:
+            likely = budget.candidates[: self.plan.most_members] or filter(None, [budget.winner])
+            return list(likely) * self.plan.final_fits
+        trials = self.experiment.trials
+        sources = [trials.get(key) for key in winner.choice.trials] if winner.choice else [winner]
+        return [
+            source
+            for whole, members in self.fits()
+            for fit, source in zip(members or [whole], sources, strict=True)
+            if source and source.epochs and trials.get(fit.id, fit).status == "running"
+        ]
 
-        ended = [trial for trial in ranked(self.tried, self.objective) if not trial.barred]
-        # POP reads no input, and would take the place of a model that does.
-        ended = [trial for trial in ended if trial.model != "pop"]
-        by_model: dict[str, list[Trial]] = {}
-        for trial in sorted(ended, key=lambda each: (-score(each), each.id)):
-            by_model.setdefault(trial.model, []).append(trial)
-        placed = [pair for own in by_model.values() for pair in enumerate(own)]
-        placed.sort(key=lambda pair: (pair[0], -score(pair[1])))
-        return [trial for _, trial in placed[: max(CANDIDATES, self.plan.most_members)]]
+    def check_delivery(self, ended: Trial) -> None:
+        """Once both of a winner's saved fits have ended, withdraws a delivered one that is bad."""
+        checked = {
+            trial.role: (trial, trial.fit_check)
+            for trial in self.experiment.trials.values()
+            if trial.parent == ended.parent and trial.status == "completed" and trial.fit_check
+        }
+        if len(checked) < 2:
+            return
+        (delivered, ours), (_, theirs) = checked[Role.DELIVERED], checked[Role.TESTED]
+        if fault := fault_of(ours, theirs):
+            delivered.status, delivered.error = "failed", fault
+            self.save(delivered)
+            model_folder(self.experiment.folder, delivered).delete()
 
-    @property
-    def seconds(self) -> float:
-        """What `auto` keeps back from its search."""
-        if self.winner is None:
-            return 0
-        members = map(self._member_seconds, self.candidates[: self.plan.most_members])
-        together = self._choosing_seconds + sum(members)
-        alone = self._seconds_alone(self.winner)
-        most = max(ENSEMBLE_SHARE * 3600 * (self.plan.hours or 0), PARTNER_ROOM * alone)
-        return CLOSING_SECONDS + max(alone, min(together, most))
-
-    def longest_trial(self, seconds_left: float) -> float:
-        """That can still start: it may win, and then needs final fits of its own."""
-        rounds = -(-self._fits // self.slots)
-        if_it_wins = (seconds_left - CLOSING_SECONDS) / (1 + GROWTH * rounds)
-        return min(seconds_left - self.seconds, if_it_wins)
-
-    def ensemble(self, seconds_left: float | None) -> Trial | None:
-        """The trial that chooses one, unless there is too little to choose from, or no time."""
-        if self.winner is None or len(self.candidates) < 2:
+    def _ensemble(self) -> Trial | None:
+        """One for each end of the search. Without time, an earlier one stays while it leads."""
+        earlier = self.experiment.ensembles(self.plan.id)
+        if self.plan.most_members + len(earlier) < 2:
             return None
-        if seconds_left is not None:
-            seconds_left -= self._choosing_seconds + CLOSING_SECONDS
-            if seconds_left < self._seconds_alone(self.winner) / 2:
-                return None
-            # The best trial is fitted in any case, so it is never too dear, nor are cheap partners.
-            seconds_left = max(seconds_left, 1.1 * self._member_seconds(self.winner))
+        last = self.search.tried[-1]
+        if earlier and earlier[-1].parent == last.id and not self.attempts.is_due(earlier.pop()):
+            return None
+        ensemble = self._choosing_trial(last)
+        for trial in earlier:
+            if not trial.barred and (ensemble or self._is_overtaken(trial)):
+                trial.barred = "the search went on after it"
+                self.save(trial)
+        return ensemble
+
+    def _choosing_trial(self, last: Trial) -> Trial | None:
+        """None if there is too little to choose from, or no time."""
+        budget = self.search.budget
+        if (rival := budget.winner) is None or len(budget.candidates) < 2:
+            return None
+        if not (seconds := budget.for_members(rival)):
+            return None
         pool = Pool(
-            candidates=list(map(self._candidate, self.candidates)),
-            rival=self._candidate(self.winner),
-            objective=self.objective,
+            candidates=list(map(self._candidate, budget.candidates)),
+            rival=self._candidate(rival),
             most_members=self.plan.most_members,
             max_latency_ms=self.plan.max_latency_ms,
-            most_seconds=seconds_left,
+            most_seconds=seconds if seconds < math.inf else None,
         )
         return Trial(
-            id=f"{self.tried[-1].id}-{ENSEMBLE}",
+            id=f"{last.id}-{ENSEMBLE}",
             search=self.plan.id,
+            number=last.number,
+            role=Role.ENSEMBLE,
+            parent=last.id,
             model=ENSEMBLE,
             params={},
             seed=self.plan.seed,
-            fold=self.winner.fold,
+            fold=rival.fold,
+            objective=self.objective,
             pool=pool,
         )
-
-    def is_overtaken(self, ensemble: Trial) -> bool:
-        scores = [t.confirmed(self.objective) for t in (ensemble, self.winner) if t and t.epochs]
-        values = [each[self.objective] for each in scores if each]
-        return len(values) == 2 and values[1] > values[0]
 
     def _candidate(self, trial: Trial) -> Candidate:
         epochs = trial.best_epoch(self.objective)
@@ -103,82 +144,55 @@ class Finals:
             trial=trial.id,
             member=Member(model=trial.model, params=trial.params, epochs=epochs),
             latency_ms=trial.latency_ms or 0,
-            final_seconds=self._member_seconds(trial),
+            final_seconds=self.search.costs.as_member(trial),
         )
 
-    @property
-    def _fits(self) -> int:
-        return len(self.plan.test_seeds) * self.plan.windows + bool(self.plan.delivered_fold)
+    def _is_overtaken(self, ensemble: Trial) -> bool:
+        both = (ensemble, self.search.budget.winner)
+        scores = [trial.confirmed(self.objective) for trial in both if trial and trial.epochs]
+        values = [each[self.objective] for each in scores if each]
+        return len(values) == 2 and values[1] > values[0]
 
-    @property
-    def _choosing_seconds(self) -> float:
-        """Candidates score half of validation, and the rival all of it."""
-        halves = sum(map(scoring_seconds, self.candidates)) / 2
-        return halves + scoring_seconds(self.winner) if self.winner and halves else 0
-
-    def _member_seconds(self, trial: Trial) -> float:
-        """It scores validation and the test set too."""
-        fits = self._fits * fit_seconds(trial, self.objective)
-        return fits / min(self.slots, 2 * self._fits) + 2 * scoring_seconds(trial)
-
-    def _seconds_alone(self, trial: Trial) -> float:
-        rounds = -(-self._fits // self.slots)
-        return rounds * fit_seconds(trial, self.objective) + scoring_seconds(trial)
-
-
-def reason_to_drop(ensemble: Trial) -> str | None:
-    if (choice := ensemble.choice) is None:
-        return None
-    if choice.is_one_trial:
-        return "no second member added enough"
-    if choice.score <= choice.rival_score:
-        return "it did not beat the best single trial"
-    return None
+    def _final_fit(self) -> Trial | None:
+        trials, winner = self.experiment.trials, self.experiment.winner(self.plan.id)
+        if not winner or any(
+            t.status == "running" for t in self.experiment.ensembles(self.plan.id)
+        ):
+            return None
+        seconds = _expected_seconds(winner)
+        due: list[tuple[Trial, float]] = []
+        for whole, members in self.fits():
+            if not self.attempts.is_due(trials.get(whole.id)):
+                continue
+            for member, expected in zip(members, seconds, strict=True):
+                if self.attempts.is_due(trials.get(member.id)):
+                    due.append((member, expected))
+            if not any(m.id in trials and trials[m.id].status == "running" for m in members):
+                due.append((whole, -math.inf))
+        # The longest first, or the last one to start would keep the others' slots waiting.
+        return max(due, key=lambda pair: pair[1])[0] if due else None
 
 
-def member_seconds(winner: Trial) -> list[float]:
+def _member_fit(whole: Trial, place: int, member: Member) -> Trial:
+    return Trial(
+        id=member_id(whole.id, place),
+        search=whole.search,
+        number=whole.number,
+        role=Role.MEMBER,
+        parent=whole.parent,
+        model=member.model,
+        params=member.params,
+        seed=whole.seed,
+        fold=replace(whole.fold, scored=()).with_threshold(member.params["min_item_count"]),
+        objective=whole.objective,
+        stop_after=member.epochs,
+        keeps_model=True,
+    )
+
+
+def _expected_seconds(winner: Trial) -> list[float]:
     """What each member's final fits were expected to take. A single trial has no members."""
     if not (winner.pool and winner.choice):
         return []
     expected = {each.trial: each.final_seconds for each in winner.pool.candidates}
     return [expected[key] for key in winner.choice.trials]
-
-
-def refits(plan: SearchPlan, winner: Trial, objective: str) -> Iterator[tuple[Trial, list[Trial]]]:
-    """Each final fit, with the fits of its members, which must end before it starts."""
-    folds = [
-        (f"refit{seed}" + f"-window{place + 1}" * bool(place), seed, fold)
-        for seed in plan.test_seeds
-        for place, fold in enumerate(plan.test_folds)
-    ]
-    if plan.delivered_fold:
-        folds.append(("delivered", plan.seed, plan.delivered_fold))
-    members = EnsembleConfig.parse(winner.params, winner.id).members if winner.pool else []
-    for name, seed, fold in folds:
-        refit = Trial(
-            id=f"{trial_id(plan.id, 0) if plan.tried_in else winner.id}-{name}",
-            search=plan.id,
-            model=winner.model,
-            params=winner.params,
-            seed=seed,
-            fold=fold.with_threshold(winner.params["min_item_count"]),
-            refits=winner.id,
-            stop_after=winner.best_epoch(objective),
-            saves_model=plan.saves_model and fold not in plan.test_folds[:-1],
-        )
-        unscored = replace(fold, scored=())
-        fits = [
-            Trial(
-                id=member_id(refit.id, place),
-                search=plan.id,
-                model=member.model,
-                params=member.params,
-                seed=seed,
-                fold=unscored.with_threshold(member.params["min_item_count"]),
-                refits=winner.id,
-                stop_after=member.epochs,
-                kept_by=objective,
-            )
-            for place, member in enumerate(members)
-        ]
-        yield refit, fits

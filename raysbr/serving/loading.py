@@ -3,14 +3,15 @@
 from os import PathLike, fspath
 
 from raysbr.errors import InputError
-from raysbr.keywords import public
+from raysbr.keywords import checks_keywords
 from raysbr.record.experiment import Experiment, model_folder
 from raysbr.record.folder import Folder, results_folder
+from raysbr.record.migrations.from_the_record import missing_from_saved_model
 from raysbr.serving.recommender import Recommender
 from raysbr.training.saved import DESCRIPTION, WEIGHTS, WHOLE_LOG
 
 
-@public
+@checks_keywords
 def load_recommender(
     name: str | PathLike[str],
     out: str | PathLike[str] | None = None,
@@ -35,16 +36,7 @@ def load_from(
     if (refit := experiment.saved_refit(tested)) is None:
         raise InputError(f"{manifest.name} has no saved model. A sweep saves one when it finishes")
     recommender = Recommender(model_folder(experiment.folder, refit), trust_code)
-    if (saved := recommender.saved).reading is None:  # Format 1 kept these in the record alone.
-        saved.reading, saved.seed, saved.epochs = (
-            manifest.data.summary["reading"],
-            refit.seed,
-            refit.stop_after,
-        )
-        saved.config["min_item_count"] = threshold = refit.fold.rules.min_item_count
-        recommender.model.config = recommender.model.config.model_copy(
-            update={"min_item_count": threshold}
-        )
-    if saved.training_cases is None:  # Up to 0.2.0, only the record had these.
-        saved.training_cases = manifest.data.summary["examples"]["train"]
+    recorded = recommender.saved.model_dump(exclude={"domains", "plugin"})
+    missing = missing_from_saved_model(recorded, manifest, refit)
+    recommender.saved = recommender.saved.model_copy(update=missing)
     return recommender

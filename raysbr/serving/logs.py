@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysbr.data.dataset import MICROSECONDS, CaseRules, FoldSpec, Log, Period
-from raysbr.data.options import READING_KEYS, DataOptions, flag
+from raysbr.data.options import DataOptions
 from raysbr.data.prepare import read_events
 from raysbr.data.protocol.events import NOBODY, Events, opens_run
 from raysbr.data.protocol.folds import fold_with_vocabulary
 from raysbr.errors import InputError
 from raysbr.metrics import Metrics
+from raysbr.options.declaration import declared
 from raysbr.serving.queries import Query
 from raysbr.serving.recommender import Recommender
 from raysbr.training.evaluation import evaluate
@@ -36,9 +37,8 @@ def as_remembered(
 ) -> Iterator[DataOptions]:
     """The model's reading, changed by the given flags. An error inside says what was remembered."""
     stored = {"detected": {}} if fresh else recommender.reading
-    applied = [
-        flag(key) for key in stored if key in READING_KEYS and key not in given.model_fields_set
-    ]
+    remembered = set(given.keys_marked("reading")) - given.model_fields_set
+    applied = [given.flag_of(key) for key in stored if key in remembered]
     try:
         yield given.over(stored)
     except InputError as error:
@@ -53,8 +53,8 @@ def as_remembered(
 def refuse_cuts(given: DataOptions, verb: str, also: tuple[str, ...] = ()) -> None:
     stated = given.model_dump(exclude_defaults=True)
     for key in ["preset"] if given.preset else sorted(stated):
-        if key not in (*READING_KEYS, "data", "unknown_targets", *also):
-            name = f"--{given.leaks}-leaks" if key == "leaks" else flag(key)
+        if key not in (*given.keys_marked("reading"), "data", "unknown_targets", *also):
+            name = declared(DataOptions)[key].words(stated[key])[0]
             raise InputError(f"The whole log is {verb}, so {name} does not apply")
 
 

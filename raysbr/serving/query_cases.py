@@ -18,7 +18,7 @@ def cases_of(
     index_of: Sequence[Mapping[str, int]],
     collapses: bool,
 ) -> tuple[Cases, list[str]]:
-    """Also the ids outside the vocabulary, in the order of their negative codes."""
+    """The queries' cases, and the unknown ids in the order of their negative codes."""
     known, whole = [], []
     unknown: dict[str, int] = {}
     for side, places in enumerate(index_of):

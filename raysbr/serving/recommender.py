@@ -14,7 +14,7 @@ from raysbr.data.batches import Batcher
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN
 from raysbr.errors import InputError
-from raysbr.keywords import public
+from raysbr.keywords import checks_keywords
 from raysbr.lists.lister import Lister
 from raysbr.models.base import Model
 from raysbr.models.ensemble import members_of
@@ -52,7 +52,7 @@ class Recommender:
         return f"<Recommender {self.saved.model}, {self.saved.describe()}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """So that it can be sent to another process after it has answered."""
+        """Leaves out the listers, so that it can be sent to another process at any time."""
         return vars(self) | {"_listers": {}}
 
     @property
@@ -65,7 +65,7 @@ class Recommender:
         """By name, the models of an ensemble, or else the model itself."""
         return members_of(self.saved.model, self.model)
 
-    @public
+    @checks_keywords
     def add_items(
         self, *tables: str | PathLike[str] | pd.DataFrame, encoding: str | None = None
     ) -> int:
@@ -83,7 +83,7 @@ class Recommender:
         return sum(map(len, self.index_of)) - before
 
     def titles(self, items: Iterable[str], domain: str | None = None) -> list[str | None]:
-        """From the item table, for the items that have one."""
+        """Each item's title in the item table, or None."""
         sides = range(len(self.domains)) if domain is None else [self.domain_index(domain)]
         tables = [
             (self.index_of[d], f.titles)
@@ -95,7 +95,7 @@ class Recommender:
             for item in items
         ]
 
-    @public
+    @checks_keywords
     def recommend(
         self,
         items: Iterable[Id],

@@ -79,7 +79,7 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
 
 
 def _read(source: SpaceSource) -> tuple[SpaceFile, str]:
-    """With the words that open its errors."""
+    """The space, and the words that open its errors."""
     where = str(source) if isinstance(source, Path) else "the space"
     return SpaceFile.parse(_with_extended(source, where), where), where
 

@@ -66,7 +66,7 @@ class Dimension(Settings):
         return value in self.choices if self.choices else bool(self.low <= value <= self.high)
 
     def place(self, value: Any) -> float:
-        """From 0 at its first value to 1 at its last."""
+        """A value's place, from 0 at the first value to 1 at its last."""
         if self.choices:
             return self.choices.index(value) / max(len(self.choices) - 1, 1)
         low, high = self.steps[0], self.steps[-1]

@@ -12,7 +12,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 from raysbr.data.dataset import Period
 from raysbr.metrics import OBJECTIVES, Metrics
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Manifest, Trial
+from raysbr.record.schema import Manifest, Role, Trial
 from raysbr.tracking.registry import attach_model, flat_params, upload
 from raysbr.tracking.store import Store
 from raysbr.training.diagnosis import collapse
@@ -42,7 +42,7 @@ class RunWriter:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.client, self.store, self.manifest = store.client(), store, manifest
         self.experiment_id = store.experiment_id(self.client, manifest.suite or manifest.name)
-        self.labels = {plan.id: plan.label for plan in manifest.searches + manifest.superseded}
+        self.labels = {plan.id: plan.label for plan in manifest.searches}
         self.has_windows = any(plan.windows > 1 for plan in manifest.searches)
         self.run_ids: dict[str, str] = {}
         self.written: dict[str, tuple[str, int]] = {}  # each run's status and epochs
@@ -65,14 +65,14 @@ class RunWriter:
     def write_trial(self, trial: Trial, status: str) -> None:
         if trial.search not in self.labels:
             return  # A baseline's scores go on the parent run.
-        if trial.refits:
-            if trial.test and trial.refits in self.run_ids:
+        if trial.is_final_fit:
+            if trial.test and trial.parent in self.run_ids:
                 window = trial.fold.scored[0] - Period.TEST + 1
                 prefix = f"test/window_{window}/" if self.has_windows else "test/"
                 points = _points(flat_metrics(trial.test, prefix), trial.ended, trial.seed)
-                self._log(self.run_ids[trial.refits], metrics=points)
+                self._log(self.run_ids[trial.parent], metrics=points)
             return
-        if trial.pool and status in ("running", "stopped"):
+        if trial.role == Role.ENSEMBLE and status in ("running", "stopped"):
             return  # An ensemble's params are known only at its end, and a run's cannot change.
         if self.started.pop(trial.id, None) not in (None, int(trial.started * 1000)):
             # The trial was lost and trained again, and a run's params cannot change.

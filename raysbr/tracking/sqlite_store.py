@@ -40,7 +40,7 @@ def make_ready(file: Path, artifacts: str, is_ours: bool) -> None:
 
 
 def _migrate(file: Path) -> None:
-    """On a copy, since MLflow's migrations are not one transaction."""
+    """Migrates a copy, since MLflow's migrations are not one transaction."""
     if (found := schema_of(engine_for(_uri(file)))) in (None, current_schema()):
         return
     with tempfile.TemporaryDirectory(".partial", "migrating-", file.parent) as scratch:
@@ -59,7 +59,7 @@ def _migrate(file: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """In one transaction, and safe while a UI has either file open."""
+    """Copies a database in one transaction. That is safe while a UI has either file open."""
     with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
         old.backup(new)
 

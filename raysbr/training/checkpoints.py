@@ -5,7 +5,7 @@ import torch
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
-from raysbr.record.migrations import migrate_tensors
+from raysbr.record.migrations.format_1 import migrate_tensors
 from raysbr.record.schema import Epoch
 from raysbr.training.trainer import Trainer
 

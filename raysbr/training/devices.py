@@ -90,7 +90,7 @@ def memory_of(device: torch.device) -> int:
 
 @contextmanager
 def with_threads(count: int) -> Iterator[None]:
-    """For a caller's process, whose own setting comes back afterwards."""
+    """Sets the threads in a caller's process, whose own setting comes back afterwards."""
     if count < 1:
         raise InputError(f"threads must be 1 or more, not {count}")
     before = torch.get_num_threads()

@@ -14,6 +14,7 @@ from raysbr.record.folder import Folder
 from raysbr.record.schema import Choice, Pool
 from raysbr.training.devices import Placement
 from raysbr.training.evaluation import Evaluation, evaluate
+from raysbr.training.fitting import Fit
 from raysbr.training.mixing import choose_mix, shortlists
 from raysbr.training.saved import load_model
 from raysbr.training.trainer import Trainer
@@ -33,8 +34,7 @@ def kept_or_trained(
         if (saved.config, saved.epochs) == (config.model_dump(), member.epochs):
             return _on_device(model, placement)
     trainer = Trainer(member.model, config, fold_at(config.min_item_count), seed, placement)
-    for _ in range(member.epochs):
-        trainer.train_epoch()
+    Fit(trainer, member.epochs).run()
     return trainer.model.eval()
 
 
@@ -49,7 +49,10 @@ def _on_device(model: Model, placement: Placement) -> Model:
 def _choose_new_repeats(
     ensemble: Ensemble, fold: Fold, objective: str, placement: Placement
 ) -> None:
-    """On a sparse log, many clicks go back to an item of the session that no member knows."""
+    """Sets the ensemble's `new_repeats`.
+
+    On a sparse log, many clicks go back to an item of the session that no member knows.
+    """
     cases, plain = fold.scored, ensemble.config
     if ensemble.candidate_floor is not None or plain.fallback != "session":
         return
@@ -66,7 +69,12 @@ def _choose_new_repeats(
 
 
 def choose_ensemble(
-    pool: Pool, models: Sequence[Model], rival: Model, fold_at: FoldAt, placement: Placement
+    pool: Pool,
+    objective: str,
+    models: Sequence[Model],
+    rival: Model,
+    fold_at: FoldAt,
+    placement: Placement,
 ) -> tuple[Ensemble, Choice, Evaluation]:
     """`models` are the pool's candidates. The evaluation is on all of validation."""
 
@@ -89,9 +97,7 @@ def choose_ensemble(
         for place, weight in weights.items()
     ]
     ensemble = Ensemble.of(EnsembleConfig.of(members), [models[place] for place in weights])
-    _choose_new_repeats(
-        ensemble, fold_at(ensemble.config.min_item_count), pool.objective, placement
-    )
+    _choose_new_repeats(ensemble, fold_at(ensemble.config.min_item_count), objective, placement)
     ours, theirs = (
         evaluate(model, fold_at(model.config.min_item_count), placement)
         for model in (ensemble, rival)
@@ -102,8 +108,8 @@ def choose_ensemble(
     choice = Choice(
         params=ensemble.config.model_dump(),
         trials=[pool.candidates[place].trial for place in weights],
-        score=metric_named(pool.objective).mean(ours.rank[held], cases.domain[held]),
-        rival_score=metric_named(pool.objective).mean(theirs.rank[held], cases.domain[held]),
+        score=metric_named(objective).mean(ours.rank[held], cases.domain[held]),
+        rival_score=metric_named(objective).mean(theirs.rank[held], cases.domain[held]),
         cases=int(held.sum()),
     )
     return ensemble, choice, ours

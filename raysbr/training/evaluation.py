@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from raysbr.data.batches import Batcher
 from raysbr.data.protocol.folds import Cases, Fold
+from raysbr.errors import RunError
 from raysbr.lists.lister import Lister
 from raysbr.metrics import CUTOFFS, Metrics, combine_domains, rank_metrics
 from raysbr.models.base import Model
-from raysbr.models.layers.speed import in_bulk
+from raysbr.models.layers.speed import with_compiled_kernels
 from raysbr.training.devices import Placement
 
 
@@ -23,11 +24,14 @@ class Evaluation:
     has_nan: bool
 
 
-@in_bulk()
+@with_compiled_kernels()
 def evaluate(
     model: Model, fold: Fold, placement: Placement | None = None, batch_size: int | None = None
 ) -> Evaluation:
-    """Under DDP each worker scores its share of the cases, and all get the same result."""
+    """Scores the fold's cases.
+
+    Under DDP each worker scores its share of the cases, and all get the same result.
+    """
     placement, cases = placement or Placement(), fold.scored
     batcher = Batcher(cases, model.config.max_length, placement.device)
     rank = np.zeros(len(cases), np.int64)
@@ -53,6 +57,16 @@ def evaluate(
     metrics["unknown_event_share"] = fold.unknown_share
     has_nan = bool(_sum_over_workers(nan_chunks, placement)[0])
     return Evaluation(metrics, rank.astype(np.int32), has_nan)
+
+
+def evaluate_soundly(
+    model: Model, fold: Fold, placement: Placement | None, epoch: int
+) -> Evaluation:
+    """As `evaluate`, for a model in training, which has failed if a score is NaN."""
+    evaluation = evaluate(model, fold, placement)
+    if evaluation.has_nan:
+        raise RunError(f"the scores became nan in epoch {epoch}")
+    return evaluation
 
 
 def case_table(fold: Fold, rank: NDArray[np.int32]) -> dict[str, NDArray[np.generic]]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from raysbr.data.batches import Batcher
 from raysbr.data.protocol.folds import Cases
 from raysbr.models.ensemble import Ensemble
-from raysbr.models.layers.speed import in_bulk
+from raysbr.models.layers.speed import with_compiled_kernels
 
 SHORTLIST = 64  # items of a case: any mix draws nearly all of its first 20 from these
 MOST_CASES = 20_000
@@ -48,9 +48,12 @@ class Shortlists:
 
 
 @torch.no_grad()
-@in_bulk()
+@with_compiled_kernels()
 def shortlists(candidates: Ensemble, cases: Cases, device: torch.device) -> Shortlists | None:
-    """Of the cases whose list depends on the mix. None if no target is in its shortlist."""
+    """The shortlists of the cases whose list depends on the mix.
+
+    None if no target is in its shortlist.
+    """
     usable = (cases.input_length > 0) & (cases.target >= 0)
     usable &= np.isin(cases.domain, candidates.scored_domains)
     chosen = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:MOST_CASES])

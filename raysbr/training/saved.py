@@ -23,8 +23,8 @@ from raysbr.models.registry import (
     short_name,
 )
 from raysbr.record.folder import Folder
-from raysbr.record.migrations import migrate_config, migrate_tensors
-from raysbr.record.stored import Json, parse_stored
+from raysbr.record.migrations import format_1
+from raysbr.record.stored import parse_stored
 from raysbr.training import saved_features
 from raysbr.training.saved_features import SavedFeatures
 
@@ -120,7 +120,7 @@ def save_model(folder: Folder, name: str, model: Model, data: TrainingData) -> N
 def read_description(folder: Folder) -> SavedModel:
     if (content := folder.read(DESCRIPTION)) is None:
         raise DamagedError(f"{folder} has no {DESCRIPTION}")
-    return parse_stored(content, SavedModel, str(folder / DESCRIPTION), _from_format_1)
+    return parse_stored(content, SavedModel, str(folder / DESCRIPTION), [format_1.saved_model])
 
 
 def read_checked(folder: Folder) -> tuple[SavedModel, bytes]:
@@ -160,7 +160,7 @@ def load_model(folder: Folder, trust_code: bool = False) -> tuple[Model, SavedMo
         own = {
             k: v for k, v in tensors.items() if not k.startswith((saved_features.PREFIX, COLUMNS))
         }
-        model.load_state_dict(migrate_tensors(own, saved.config))
+        model.load_state_dict(format_1.migrate_tensors(own, saved.config))
     except (RuntimeError, LookupError) as error:
         raise InputError(f"{folder} is damaged: the weights do not fit it. {error}") from None
     return model.eval(), saved
@@ -180,23 +180,14 @@ def _ensemble(
     return Ensemble.of(config, members)
 
 
-def _from_format_1(stored: Json) -> Json:
-    plugin = stored.get("plugin")
-    return stored | {
-        "config": migrate_config(
-            stored["config"], min(min(d["clicks"]) for d in stored["domains"])
-        ),
-        "has_time": stored["fitted_until"] is not None,
-        "plugin": plugin and Plugin.model_validate(plugin).from_format_1(),
-    }
-
-
 def _provide(plugin: Plugin, trust_code: bool, folder: Folder) -> None:
     """A model folder is data, so the code in it runs only on the user's word."""
     if short_name(plugin.name) in entry_point_names():
         installed = from_entry_point(short_name(plugin.name))
-        if installed.name == plugin.name:
-            register(installed.from_format_1() if installed.files != plugin.files else installed)
+        if installed.name == plugin.name and installed.files == plugin.files:
+            register(installed)
+        elif installed.name == plugin.name:
+            register(installed.model_copy(update={"files": format_1.plugin_files(installed.files)}))
     if plugin.name in PLUGINS:
         return
     if not trust_code:

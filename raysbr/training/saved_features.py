@@ -7,14 +7,14 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from raysbr.data.features import Encoder, Features
-from raysbr.data.item_facts import Kind
+from raysbr.data.item_facts import ColumnKind
 
 PREFIX = "item_features"
 
 
 class SavedColumn(BaseModel):
     name: str
-    kind: Kind
+    kind: ColumnKind
     terms: list[str]
     arrays: list[str]
 

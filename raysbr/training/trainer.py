@@ -1,4 +1,4 @@
-"""The one training loop. It exposes one epoch, so it knows nothing of who runs it."""
+"""One epoch of training. It knows nothing of who runs it, or of when the last one has come."""
 
 import time
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from raysbr.models.layers.event_kinds import EventKinds
 from raysbr.models.layers.head import Head
 from raysbr.models.layers.item_table import ItemTable
 from raysbr.models.layers.products import product_dtype
-from raysbr.models.layers.speed import in_bulk
+from raysbr.models.layers.speed import with_compiled_kernels
 from raysbr.models.registry import build_model, model_class, short_name
 from raysbr.training.devices import Placement, memory_of
 from raysbr.training.health import measure_health
@@ -33,7 +33,6 @@ SAMPLED_CASES = 64
 @dataclass(frozen=True)
 class EpochStats:
     loss: float
-    examples: int
     seconds: float
     cpu_seconds: float
 
@@ -78,7 +77,9 @@ class Learner:
         self.optimizer = Adam(model)
         self.heads = [each for each in model.modules() if isinstance(each, Head)]
         self.tables = [each for each in model.modules() if isinstance(each, ItemTable)]
-        self.speed = partial(in_bulk, product_dtype(model.config.precision, placement.device))
+        self.speed = partial(
+            with_compiled_kernels, product_dtype(model.config.precision, placement.device)
+        )
         self.loss_of = _under_ddp(model, self.tables) if placement.workers > 1 else model
         for table in self.tables:
             table.deferring = table.by_rows or placement.workers == 1
@@ -175,6 +176,7 @@ class Trainer:
         placement: Placement | None = None,
     ) -> None:
         self.seed, self.placement, self.epoch = seed, placement or Placement(), 0
+        self.examples = 0  # that it has trained on
         config = config.sized(len(fold.fitted))
         _check_cases(config, fold)
         model_class(name).check_limits(config, lambda: fold.fitted)
@@ -192,20 +194,18 @@ class Trainer:
             counter.fit(cases)  # now, so that a checkpoint finds its buffers in their shapes
 
     def train_epoch(self) -> EpochStats:
-        started, cpu_started, loss, examples = time.perf_counter(), time.process_time(), 0.0, 0
+        started, cpu_started, loss = time.perf_counter(), time.process_time(), 0.0
         for model, cases in self.counters:
-            with in_bulk():
+            with with_compiled_kernels():
                 model.fit(cases)
-            examples += len(cases)
+            self.examples += len(cases)
         for index, learner in enumerate(self.learners):
             loss += learner.train_epoch([self.seed, index], self.epoch)
-            examples += len(learner.thinned(learner.rows))
+            self.examples += len(learner.thinned(learner.rows))
         self.epoch += 1
         if not np.isfinite(loss):
             raise RunError(f"the loss became {loss} in epoch {self.epoch}")
-        return EpochStats(
-            loss, examples, time.perf_counter() - started, time.process_time() - cpu_started
-        )
+        return EpochStats(loss, time.perf_counter() - started, time.process_time() - cpu_started)
 
     @property
     def epochs(self) -> int:

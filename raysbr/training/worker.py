@@ -22,20 +22,19 @@ from raysbr.record.experiment import (
     write_cases,
 )
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Epoch, FitCheck, Pool, Progress, Trial
+from raysbr.record.schema import Epoch, FitCheck, Pool, Progress, Role, Trial
 from raysbr.redaction import describe
 from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.delivery import score_sample
 from raysbr.training.devices import Placement
 from raysbr.training.ensembling import choose_ensemble, kept_or_trained
-from raysbr.training.evaluation import Evaluation, case_table, evaluate
+from raysbr.training.evaluation import case_table, evaluate_soundly
+from raysbr.training.fitting import Fit
 from raysbr.training.latency import measure_latency
 from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
-# Several are those of experiments side by side, whose names begin their trials' ids.
-Data = Dataset | Mapping[str, Dataset]
 
 
 class Run:
@@ -47,24 +46,19 @@ class Run:
     def run_epoch(self) -> Progress:
         raise NotImplementedError
 
-    def _evaluate(self, model: Model, fold: Fold, epoch: int) -> Evaluation:
-        evaluation = evaluate(model, fold, self.placement)
-        if evaluation.has_nan:
-            raise RunError(f"the scores became nan in epoch {epoch}")
-        return evaluation
-
     def _finish_refit(self, model: Model, epochs: int, progress: Progress) -> None:
         """Scores the fold's cases, if it has any, and stores what outlives the trial."""
         trial, folder = self.trial, self.worker.folder
-        evaluation = self._evaluate(model, self.fold, epochs) if trial.fold.scored else None
-        if evaluation and self.is_first:
-            write_cases(folder, trial, case_table(self.fold, evaluation.rank))
+        if trial.role == Role.TESTED:
+            evaluation = evaluate_soundly(model, self.fold, self.placement, epochs)
+            progress.test = evaluation.metrics
+            if self.is_first:
+                write_cases(folder, trial, case_table(self.fold, evaluation.rank))
         if trial.saves_model:
             progress.fit_check = self._check_fit(model)
             self._save(model, model_folder(folder, trial), epochs)
-        if trial.kept_by:
+        if trial.keeps_model:
             self._save(model, kept_folder(folder, trial.id), epochs)
-        progress.test = evaluation.metrics if evaluation else None
 
     def _check_fit(self, model: Model) -> FitCheck:
         log, spec = self.worker.dataset.log, self.trial.fold
@@ -73,7 +67,7 @@ class Run:
             targets = log.period == period
             return score_sample(model, log, targets, spec.rules.min_prefix, self.placement)
 
-        newest = None if spec.scored else scores_on(spec.fitted[-1])
+        newest = scores_on(spec.fitted[-1]) if self.trial.role == Role.DELIVERED else None
         return FitCheck(shared=scores_on(Period.VALIDATION), newest=newest)
 
     def _save(self, model: Model, folder: Folder, epochs: int) -> None:
@@ -97,26 +91,19 @@ class TrialRun(Run):
         super().__init__(trial, worker)
         config = model_class(trial.model).Config.parse(trial.params, trial.id)
         self.trainer = Trainer(trial.model, config, self.fold, trial.seed, self.placement)
-        self.last_epoch = trial.stop_after or self.trainer.epochs
+        validate = self._validate if trial.role == Role.SEARCH else None
+        self.fit = Fit(self.trainer, trial.stop_after, validate, trial.objective, self.started)
         self.checkpoints = worker.folder / "checkpoints"
-        self.history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
+        self.fit.history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
 
     def run_epoch(self) -> Progress:
-        stats = self.trainer.train_epoch()
-        done, is_refit = self.trainer.epoch >= self.last_epoch, self.trial.refits is not None
-        epoch = Epoch(
-            loss=stats.loss, seconds=stats.seconds, cpu_seconds=stats.cpu_seconds, ended=0
-        )
-        if not is_refit:
-            self._validate(epoch)
-        epoch.health, epoch.ended, now = self.trainer.health(), time.time(), time.perf_counter()
-        epoch.other_seconds, self.started = now - self.started - stats.seconds, now
-        self.history.append(epoch)
-        progress = Progress(epochs=self.history, done=done)
-        if done and is_refit:
-            self._finish_refit(self.trainer.model, self.last_epoch, progress)
-        elif not done and self.is_first:
-            checkpoint = to_checkpoint(self.trainer, self.history)
+        if not self.fit.is_done:
+            self.fit.run_epoch()
+        progress = Progress(epochs=self.fit.history, done=self.fit.is_done)
+        if progress.done and self.trial.is_final_fit:
+            self._finish_refit(self.trainer.model, self.fit.last_epoch, progress)
+        elif not progress.done and self.is_first:
+            checkpoint = to_checkpoint(self.trainer, self.fit.history)
             self.checkpoints.write(checkpoint_name(self.trial.id), checkpoint)
         return progress
 
@@ -124,23 +111,20 @@ class TrialRun(Run):
         """Fills in the score that steers the search, and under a screen perhaps the whole one."""
         model, number, screen = self.trainer.model, self.trainer.epoch, self.trial.screen
         fold = self.fold.sampled(screen.cases) if screen else self.fold
-        evaluation = self._evaluate(model, fold, number)
-        epoch.validation = metrics = evaluation.metrics
-        if screen and metrics[screen.objective] >= max(
-            [screen.bar, *self._curve(screen.objective)]
-        ):
-            epoch.whole_validation = self._evaluate(model, self.fold, number).metrics
-        if objective := self.trial.kept_by:
+        evaluation = evaluate_soundly(model, fold, self.placement, number)
+        epoch.validation, score = evaluation.metrics, evaluation.metrics[self.trial.objective]
+        if screen and score >= max([screen.bar, *self.fit.curve]):
+            epoch.whole_validation = evaluate_soundly(
+                model, self.fold, self.placement, number
+            ).metrics
+        if self.trial.keeps_model:
             chooses = ~fold.scored.is_held_back
             cases = evaluation.rank[chooses], fold.scored.domain[chooses]
-            epoch.choosing_score = metric_named(objective).mean(*cases)
-            if metrics[objective] > max(self._curve(objective), default=-1):
+            epoch.choosing_score = metric_named(self.trial.objective).mean(*cases)
+            if score > max(self.fit.curve, default=-1):
                 self._save(model, kept_folder(self.worker.folder, self.trial.id), number)
-        if not self.history:
+        if not self.fit.history:
             epoch.latency_ms = measure_latency(self._on_cpu(model), self.fold.scored)
-
-    def _curve(self, objective: str) -> list[float]:
-        return [epoch.validation[objective] for epoch in self.history if epoch.validation]
 
     def _on_cpu(self, model: Model) -> Model:
         if self.placement.device.type == "cpu":
@@ -178,7 +162,7 @@ class EnsembleRun(Run):
         models = {trial: self._member(member, trial) for trial, member in needed.items()}
         candidates, rival = [models[c.trial] for c in pool.candidates], models[pool.rival.trial]
         ensemble, progress.choice, evaluation = choose_ensemble(
-            pool, candidates, rival, self._fold_at, self.placement
+            pool, self.trial.objective, candidates, rival, self._fold_at, self.placement
         )
         cases = self._fold_at(ensemble.config.min_item_count).scored
         epoch.validation = evaluation.metrics
@@ -195,23 +179,20 @@ class EnsembleRun(Run):
 class Worker:
     """Runs whichever trial it is asked for, and turns a failure into an answer."""
 
-    def __init__(self, data: Data, folder: Folder, placement: Placement) -> None:
-        self.data, self.folder, self.placement = data, folder, placement
-        self.run: Run | None = None
-        self._serve(data if isinstance(data, Dataset) else data[folder.name])
+    def __init__(self, datasets: Mapping[str, Dataset], out: Folder, placement: Placement) -> None:
+        """`datasets` has one for each experiment under `out` whose trials it may be given."""
+        self.datasets, self.out, self.placement = datasets, out, placement
+        self._turn_to(next(iter(datasets)))
 
-    def _serve(self, dataset: Dataset) -> None:
-        self.dataset, self.run = dataset, None
-        self.fold = lru_cache(FOLDS_KEPT)(partial(make_fold, dataset.log))
+    def _turn_to(self, experiment: str) -> None:
+        self.dataset, self.folder = self.datasets[experiment], self.out / experiment
+        self.fold = lru_cache(FOLDS_KEPT)(partial(make_fold, self.dataset.log))
+        self.run: Run | None = None
 
     def run_epoch(self, trial: Trial) -> Progress:
         host, device = socket.gethostname(), self.placement.device
-        if not isinstance(self.data, Dataset):
-            name, _, own = trial.id.partition("/")
-            trial = trial.model_copy(update={"id": own})
-            if name != self.folder.name:
-                self.folder = self.folder.parent / name
-                self._serve(self.data[name])
+        if trial.experiment != self.folder.name:
+            self._turn_to(trial.experiment)
         if self.run is None or self.run.trial.id != trial.id:
             self.run = None
         try:

@@ -7,16 +7,18 @@ from html.parser import HTMLParser
 
 import pytest
 
-from raysbr.analysis.report import report_files
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
-from raysbr.experiments.plans import AblationPlanner, Entry, comparison_plan, sweep_plan
+from raysbr.planning.ablations import AblationPlanner
+from raysbr.planning.comparisons import comparison_plan
+from raysbr.planning.request import Entry
+from raysbr.report.page import report_files
 from raysbr.spaces.files import load_space
 from tests.analysis.by_hand import interval_by_hand
 from tests.helpers import compile_latex
-from tests.local_runs import run_locally, run_trials_here
+from tests.local_runs import plan_of_sweep, run_locally, run_trials_here
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b%", r"[x] $\frac{ & #^~ | α"]
 DATA = DataOptions(shop=Shop(sessions=80, items=30, domains=2))
@@ -115,9 +117,7 @@ def test_the_latex_compiles(ablation, tmp_path):
 
 
 def test_a_sweeps_report_has_every_plot(tmp_path):
-    plan = partial(
-        sweep_plan, "dcmi", load_space("dcmi", fixed=SMALL), trials=7, hours=None, seed=0
-    )
+    plan = partial(plan_of_sweep, "dcmi", load_space("dcmi", fixed=SMALL), trials=7)
     experiment = run_locally(plan, DATA, tmp_path, "s")
     files = report_files(experiment, summarise(experiment))
     plots = ("history", "importance", "parallel", "alpha-beta", "curves", "cost")

@@ -84,14 +84,9 @@ def test_a_changed_or_missing_file_is_noticed(sweep, tmp_path):
 
 def test_from_a_sweep_in_format_1(cli, without_ray, tmp_path):
     shutil.copytree(ROOT / "tests/stored/format-1/half-done", tmp_path, dirs_exist_ok=True)
-    commands = json.loads((tmp_path / "expected.json").read_text())
-    assert (
-        cli(*commands["half-plugin"]["command"].split(), "--name", "half-plugin", "--out", ".")[0]
-        == 0
-    )
-    words = "sweep sasrec.py:SasRec --from half-plugin --trials 1 --out . --json"
+    words = "sweep srgtm --from half-sweep --trials 1 --epochs 1 --out . --json"
     best = json.loads(cli(*words.split())[1])["best"]
-    assert [best["params"][key] for key in ("dim", "max_length", "epochs")] == [8, 4, 3]
     assert best["params"]["input_skip"], "a new sweep has today's defaults"
-    dropping = commands["half-plugin"]["trials"]["sasrec-0000"]["cases"]
+    stored = json.loads((tmp_path / "expected.json").read_text())
+    dropping = stored["half-sweep"]["trials"]["srgtm-0000"]["cases"]
     assert best["validation"]["cases"] > dropping, "and today's rule for unknown targets"

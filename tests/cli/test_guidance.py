@@ -38,9 +38,9 @@ def test_progress_shows_the_best_against_the_best_baseline(cli, without_ray):
 @pytest.mark.parametrize(
     ("change", "slots", "elapsed", "expected"),
     [
-        ({"trials": 12}, 1, 0, 10 * 10 + 2 * 12.5),
-        ({"trials": 12}, 2, 0, (10 * 10 + 2 * 12.5) / 2),
-        ({"trials": 10**9, "hours": 1}, 1, 3000, 600 + 2 * 12.5),
+        ({"trials": 12}, 1, 0, 10 * 10 + 2 * (10 + 2)),
+        ({"trials": 12}, 2, 0, (10 * 10 + 2 * (10 + 2)) / 2),
+        ({"trials": 10**9, "hours": 1}, 1, 3000, 600 + 2 * (10 + 2)),
     ],
 )
 def test_the_time_left_counts_trials_and_final_fits(
@@ -52,7 +52,7 @@ def test_the_time_left_counts_trials_and_final_fits(
         trial.epochs[0].seconds, trial.epochs[0].other_seconds = 8, 2
     plan = experiment.manifest.searches[0].model_copy(update=change)
     coordinator = Coordinator(experiment, [plan], elapsed=lambda: elapsed)
-    coordinator.slots = slots
+    coordinator.searches[plan.id].slots = slots
     assert seconds_left(coordinator) == pytest.approx(expected)
 
 

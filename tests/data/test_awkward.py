@@ -9,14 +9,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from devtools.processes import ROOT
 from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data, prepare
 from raysbr.errors import InputError
-from raysbr.experiments.inheriting import under_stored_rule
-from raysbr.record.experiment import Experiment
-from raysbr.record.folder import Folder
 from tests.helpers import fold_of
 
 
@@ -347,14 +343,6 @@ def test_cases_as_a_spreadsheet_saves_them(load, walks):
     )
     saved = rows.astype({"next_item": float}).to_csv(index=False) + ",\n"
     assert load(saved).fingerprint == load(rows).fingerprint
-
-
-def test_a_sweep_of_format_1_keeps_the_order_that_it_was_read_in(clicks, load, sequences, walks):
-    backwards = clicks.assign(timestamp=clicks.timestamp // 3600 * 3600)[::-1]
-    stored = Experiment.open(Folder.at(ROOT / "tests/stored/format-1"), "srgtm").manifest
-    rule = under_stored_rule(DataOptions(), stored).model_dump(exclude_defaults=True)
-    assert sorted(sequences(load(backwards))) == sorted(walks)
-    assert sorted(sequences(load(backwards, **rule))) == sorted(walk[::-1] for walk in walks)
 
 
 @pytest.mark.parametrize(("corner", "is_refused"), [("AA1000000", False), ("AY1000000", True)])

@@ -5,16 +5,22 @@ import pytest
 import typer
 from rich.console import Console
 
-from raysbr.cli.data_flags import data_options
+from raysbr.cli.flags import with_flags
 from raysbr.cli.inspection import show_summary
 from raysbr.data.options import DataOptions
 from raysbr.errors import InputError
 
 
 def parse(line):
-    app = typer.Typer()
-    app.command()(data_options)
-    return app(line.split(), standalone_mode=False)
+    app, parsed = typer.Typer(), []
+
+    @app.command()
+    @with_flags
+    def command(data: DataOptions):
+        parsed.append(data)
+
+    app(line.split(), standalone_mode=False)
+    return parsed[0]
 
 
 def test_no_flag_gives_the_defaults():
@@ -35,11 +41,11 @@ def test_flags_override_a_preset_and_survive_json():
         ("--drop-leaks --keep-leaks", "not both"),
         ("--shop dwel=0", "did you mean 'dwell'"),
         ("--shop dwell=0 --data a", "--data replaces"),
-        ("--test-days 1 --test-data b", "--test-days and --test-data"),
+        ("--test-days 1 --test-data b", "--test-data and --test-days"),
         ("--test-from 01/02/2024", "2024-01-31"),
         ("--train-fraction 1/0", "1/64"),
         ("--time-format mixed", "a pattern with %"),
-        ("--min-prefix 0", "min_prefix"),
+        ("--min-prefix 0", "--min-prefix must be from 1"),
         ("--data-preset yoochoose", "yoochoose-1-64"),
     ],
 )
@@ -48,9 +54,17 @@ def test_bad_flags_name_the_cause(line, cause):
         parse(line)
 
 
+def test_options_are_written_as_the_flags_that_give_them():
+    options = parse(
+        "--data a --data b --event-type view --item-kind size=number --keep-leaks --trust-times "
+        "--train-fraction 1/4 --test-from 2024-01-31 --data-preset retailrocket"
+    )
+    assert parse(" ".join(options.as_flags())).model_dump() == options.model_dump()
+
+
 def test_flags_import_nothing_heavy():
     code = (
-        "import sys, raysbr.cli.data_flags, raysbr.cli.inspection;"
+        "import sys, raysbr.cli.flags, raysbr.cli.inspection;"
         "assert not {'numpy', 'pandas', 'pyarrow', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,7 @@ from raysbr.data.protocol.folds import Catalogue
 from raysbr.data.reading.triples import read_triples
 from raysbr.data.shop import Shop
 from raysbr.errors import InputError
-from raysbr.experiments.train_once import train_once
+from raysbr.jobs.train_once import train_once
 from raysbr.models.cross_domain.knowledge_graph import item_links
 from raysbr.models.cross_domain.mifn import MifnConfig
 from raysbr.spaces.files import load_space

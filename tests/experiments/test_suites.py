@@ -10,8 +10,8 @@ from devtools.processes import ROOT
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
-from raysbr.experiments.plans import chosen_studies
-from raysbr.experiments.suite_file import SuiteFile
+from raysbr.planning.ablations import chosen_studies
+from raysbr.planning.suite_file import SuiteFile
 from raysbr.spaces.files import load_space
 from raysbr.training.worker import Worker
 from tests.helpers import compile_latex
@@ -47,7 +47,7 @@ def write(tmp_path):
     return write
 
 
-def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch):
+def test_a_suite_that_has_grown_trains_only_what_is_new(write, tmp_path, cli, monkeypatch):
     first = raysbr.run_suite(write(SUITE), out=tmp_path / "runs")
     cells = [(row["data"], row["model"], row["windows"]) for row in first["rows"]]
     models = ("srgtm", "itemknn", "fast_one")
@@ -59,17 +59,16 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     monkeypatch.setattr(
         Worker,
         "run_epoch",
-        lambda w, t: trained.add((t.id.split("/")[0], t.model)) or run_epoch(w, t),
+        lambda w, t: trained.add((t.experiment, t.model)) or run_epoch(w, t),
     )
     grown = SUITE.replace(
         "models:", "  third: {shop: {sessions: 99, items: 9}, windows: 1}\nmodels:"
     )
-    code, printed, shown = cli(
-        "suite", write(grown + "  - cdhrm\n" + STUDY), "--json", "--cutoffs", 5
-    )
+    code, printed, shown = cli("suite", write(grown + "  - cdhrm\n" + STUDY), "--json")
     second = json.loads(printed)
     assert code == 0
-    assert {pair for pair in trained if pair[0].startswith("paper")} == {
+    assert trained == {
+        ("paper-other-srgtm", "srgtm"),
         ("paper-other", "cdhrm"),
         ("paper-third", "srgtm"),
         ("paper-third", "itemknn"),
@@ -80,9 +79,13 @@ def test_tables_for_a_paper_and_only_new_work(write, tmp_path, cli, monkeypatch)
     assert "from the first model or a study's base" in second["method"]
     assert "cdhrm" not in second["mean_ranks"]
 
-    report = Path(second["report"]).parent
+
+def test_a_suites_tables_are_ready_for_a_paper(write, tmp_path):
+    models, text = ("srgtm", "itemknn", "fast_one"), SUITE.replace("windows: 3", "windows: 1")
+    result = raysbr.run_suite(write(text + STUDY), out=tmp_path / "runs", cutoffs=[5])
+    report = Path(result["report"]).parent
     lines = (report / "mrr_at_20.md").read_text().splitlines()
-    best = max(second["rows"][:3], key=lambda row: row["mean"])
+    best = max(result["rows"][:3], key=lambda row: row["mean"])
     assert f"| **{100 * best['mean']:.2f}**" in lines[2 + models.index(best["model"])]
     assert "Bonferroni" in lines[-1] and "other: Simulated data." in lines[-1]
     inputs = "".join(rf"\input{{{file.name}}}" for file in sorted(report.glob("*.tex")))
@@ -184,6 +187,6 @@ data: {shop: {data: logs/shop.csv}}
 models: [stamp, {model: narm, set: {dim: 4}}]
 """
     raysbr.run_suite(write(suite), out=tmp_path)
-    assert raysbr.load_result("paper-shop", tmp_path).experiment.manifest.given.settings == {
+    assert raysbr.load_result("paper-shop", tmp_path).experiment.manifest.options["settings"] == {
         "dim": 8
     }

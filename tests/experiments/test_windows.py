@@ -118,7 +118,8 @@ def test_other_cutoffs_and_metrics_need_no_training(tmp_path, cli, monkeypatch):
 def test_a_model_that_is_added_is_the_only_one_that_trains(name, tmp_path):
     first = compare(tmp_path, **name)
     second = compare(tmp_path, models=("stamp", "itemknn", "stamp:paper"), **name)
-    assert second.experiment.trials.items() > first.experiment.trials.items()
+    for key, trial in first.experiment.trials.items():
+        assert second.experiment.trials[key].model_dump() == trial.model_dump()
     winners = second.result["winners"]
     assert [winners[m]["params"]["scoring"] for m in ("stamp", "stamp:paper")] == ["cosine", "dot"]
     assert [row["model"] for row in second.result["rows"]] == ["itemknn", "stamp:paper", "pop"]

@@ -5,7 +5,7 @@ import pytest
 from devtools.processes import ROOT
 from raysbr.contract import ModelContract, check_ddp
 from raysbr.models.registry import MODELS
-from raysbr.record.migrations import NEURAL_IN_FORMAT_1
+from raysbr.record.migrations.format_1 import NEURAL_IN_FORMAT_1
 
 EVERY_MODEL = [*MODELS, f"{ROOT}/examples/sasrec.py:SasRec"]
 SLOW = {"cdhrm", "datmdi", "ddghm", "mifn"}

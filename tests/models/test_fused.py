@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from raysbr.models.layers.blocks import GatedGnn, Readout
 from raysbr.models.layers.kernels import MASKED, top_indices, weighted_sum
 from raysbr.models.layers.products import exact_products
-from raysbr.models.layers.speed import in_bulk
+from raysbr.models.layers.speed import with_compiled_kernels
 from raysbr.training.evaluation import evaluate
 from tests.helpers import STEP_CASES, TINY, shop_fold, some_batch, trainer_for
 from tests.models.checks import learner_for
@@ -71,7 +71,7 @@ def test_evaluation_ranks_alike_with_and_without_the_kernels(name, domains):
 def test_top_indices_are_torchs(width, count, dtype):
     scores = torch.randn(9, width, generator=torch.Generator().manual_seed(0)).to(dtype)
     scores[0, -1], scores[1], scores[2, 3:], scores[3] = 99, 0, MASKED, -scores[3].abs()
-    with in_bulk():
+    with with_compiled_kernels():
         chosen = top_indices(scores, count)
     assert all(len(set(row)) == count for row in chosen.tolist())
     highest = scores.gather(1, chosen).sort(descending=True).values
@@ -81,7 +81,7 @@ def test_top_indices_are_torchs(width, count, dtype):
 def test_a_second_backward_pass_gives_the_same_gradient():
     clicks = some_batch(shop_fold(**TINY).fitted).clicks
     nodes = torch.randn(len(clicks.graph.item), 8, requires_grad=True)
-    with in_bulk():
+    with with_compiled_kernels():
         total = Readout(8)(GatedGnn(8, 2)(nodes, clicks.graph), clicks).square().sum()
         first, second = (torch.autograd.grad(total, nodes, retain_graph=True) for _ in range(2))
     assert_close(first, second)
@@ -89,7 +89,7 @@ def test_a_second_backward_pass_gives_the_same_gradient():
 
 def test_a_wrong_shape_or_index_is_an_error_and_never_a_stray_read():
     clicks, three = some_batch(shop_fold(**TINY).fitted).clicks, torch.zeros(3, 8)
-    with in_bulk():
+    with with_compiled_kernels():
         with pytest.raises(ValueError, match="one state for each click"):
             Readout(8)(three, clicks)
         with pytest.raises(ValueError, match="one vector for each node"):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from raysbr.analysis.slices import slice_table
+from raysbr.report.result_tables import slice_table
 
 SWEEP = (
     "sweep stamp --shop sessions=40 --set dim=4 --set max_length=3 --epochs 1 --trials 3 --name s"
@@ -36,7 +36,7 @@ def whole():
 @pytest.fixture
 def original(whole, cli, without_ray, tmp_path_factory, monkeypatch):
     # Of a report, only the table of slices reads more than the trials.
-    monkeypatch.setattr("raysbr.analysis.report.report_files", lambda e, _: slice_table(e) and {})
+    monkeypatch.setattr("raysbr.report.page.report_files", lambda e, _: slice_table(e) and {})
     if not whole:
         out = tmp_path_factory.mktemp("whole")
         whole["result"] = essence(cli(*SWEEP.split(), "--out", out, "--json")[1])

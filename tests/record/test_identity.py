@@ -8,10 +8,10 @@ import pytest
 import raysbr
 from devtools.processes import ROOT, run
 from raysbr.analysis.results import summarise
-from raysbr.analysis.tables import study_tables
 from raysbr.errors import InputError
 from raysbr.models import identity
 from raysbr.record.experiment import read_heartbeat
+from raysbr.report.result_tables import study_tables
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -66,7 +66,7 @@ def test_another_tuning_budget_is_another_ablation(ablate, options):
     first = ablate(tune=2)
     assert ablate(tune=3, studies=["b"]).name != first.name
     for tune in (0, 3):
-        with pytest.raises(InputError, match="--tune gave each variant 2"):
+        with pytest.raises(InputError, match=f"--tune was 2 and is now {tune}"):
             ablate(tune=tune, name=first.name)
     raysbr.run_comparison(["itemknn", "stan"], trials=2, **options | {"settings": {}})
     with pytest.raises(InputError, match="--trials was 2"):

@@ -7,28 +7,40 @@ from raysbr.data.options import DataOptions
 from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
-from raysbr.experiments.options import RunOptions
-from raysbr.experiments.plans import started_from, sweep_plan
-from raysbr.experiments.resuming import open_experiment
-from raysbr.record.folder import Folder
-from raysbr.record.schema import Epoch, Progress
+from raysbr.planning.sweeps import started_from
+from raysbr.record.experiment import model_folder, write_cases
+from raysbr.record.schema import Epoch, Progress, Role
 from raysbr.search.coordinator import Coordinator
 from raysbr.spaces.files import load_space
+from raysbr.training.evaluation import case_table, evaluate
+from raysbr.training.saved import TrainingData, save_model
+from tests.helpers import fold_of, trainer_for
+from tests.local_runs import open_plan, plan_of_sweep
 
 TRAIN, VALIDATION, TEST = Period
 DATA = DataOptions(shop=Shop(sessions=50, items=10))
 DATASET = prepare(DATA)
 UNTIMED = prepare(DataOptions(), frames=[simulate(DATA.shop).drop(columns="timestamp")])
+FOLD = fold_of(DATASET, TEST)
+POP = trainer_for("pop", FOLD).model
+POP_CASES = case_table(FOLD, evaluate(POP, FOLD).rank)
 
 
 def coordinator_for(folder, trials, space=None, earlier=None, hours=None, limit_ms=None, **options):
-    plan = sweep_plan(
-        "dcmi", space or load_space("dcmi"), DATASET, trials, hours, seed=0, max_latency_ms=limit_ms
-    )
+    budget = {"trials": trials, "hours": hours, "max_latency": limit_ms}
+    plan = plan_of_sweep("dcmi", space or load_space("dcmi"), DATASET, **budget)
     if earlier:
-        plan = started_from(plan, "earlier", earlier)
-    experiment = open_experiment(Folder.at(folder), "s", plan, DATASET, DATA, RunOptions(), "")
+        plan, budget["from_sweep"] = started_from(plan, earlier), "earlier"
+    experiment = open_plan(plan, DATASET, DATA, folder / "s", **budget)
     return Coordinator(experiment, plan.searches, **options)
+
+
+def write_outputs(experiment, trial):
+    """POP's model and ranks stand for a final fit's, so that the record is whole."""
+    if trial.saves_model:
+        save_model(model_folder(experiment.folder, trial), "pop", POP, TrainingData(simulated=True))
+    if trial.role == Role.TESTED:
+        write_cases(experiment.folder, trial, POP_CASES)
 
 
 def curve(params):
@@ -55,8 +67,10 @@ def finish(coordinator, limit=math.inf):
             done = count == len(epochs)
             test = {"mrr_at_20": -values[0]} if done and TEST in trial.fold.scored else None
             limit -= 1
+            if done:
+                write_outputs(coordinator.experiment, trial)
             goes_on = coordinator.on_progress(
-                trial.id, Progress(epochs=epochs[:count], done=done, test=test)
+                trial, Progress(epochs=epochs[:count], done=done, test=test)
             )
             if not (goes_on and limit > 0):
                 break

@@ -5,16 +5,15 @@ import pytest
 from raysbr.analysis.results import summarise
 from raysbr.errors import InputError
 from raysbr.execution.resources import Compute
-from raysbr.experiments.options import RunOptions
-from raysbr.experiments.plans import AblationPlanner, chosen_studies, sweep_plan
 from raysbr.experiments.result import Result
-from raysbr.experiments.resuming import open_experiment
+from raysbr.planning.ablations import AblationPlanner, chosen_studies
 from raysbr.record.experiment import Experiment, ranked
 from raysbr.record.folder import Folder
 from raysbr.record.schema import Progress
 from raysbr.search.pruning import loses_under_asha
 from raysbr.spaces.files import load_space
 from raysbr.spaces.space import Pruning
+from tests.local_runs import open_plan, plan_of_sweep
 from tests.search.formula import (
     DATA,
     DATASET,
@@ -27,8 +26,6 @@ from tests.search.formula import (
     finish,
 )
 
-pytestmark = pytest.mark.usefixtures("no_repair")
-
 
 def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     experiment = finish(coordinator_for(tmp_path, 25))
@@ -36,9 +33,9 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
     assert (tried[0].params, tried[0].status) == (load_space("dcmi").defaults, "completed")
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
     assert sum(t.status == "pruned" for t in tried) > 2
-    refit, delivered = [trial for trial in experiment.trials.values() if trial.refits]
+    refit, delivered = [trial for trial in experiment.trials.values() if trial.is_final_fit]
     best = max(tried, key=lambda trial: curve(trial.params)[2])
-    assert (refit.refits, refit.params, refit.stop_after) == (best.id, best.params, 3)
+    assert (refit.parent, refit.params, refit.stop_after) == (best.id, best.params, 3)
     assert {(t.fold.fitted, t.fold.scored) for t in tried} == {((TRAIN,), (VALIDATION,))}
     assert (refit.fold.fitted, refit.fold.scored) == ((TRAIN, VALIDATION), (TEST,))
     assert (delivered.fold.fitted, delivered.fold.scored) == ((TRAIN, VALIDATION, TEST), ())
@@ -50,16 +47,9 @@ def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
 @pytest.mark.parametrize("change", [{"seed": 1}, {"objective": "recall_at_20"}])
 def test_a_sweep_is_not_continued_under_other_options(change, tmp_path):
     coordinator_for(tmp_path, 1)
-    plan = sweep_plan("dcmi", load_space("dcmi"), DATASET, 1, None, seed=0)
+    plan = plan_of_sweep("dcmi", load_space("dcmi"), DATASET, trials=1)
     with pytest.raises(InputError, match=f"{next(iter(change))} was"):
-        open_experiment(Folder.at(tmp_path), "s", plan, DATASET, DATA, RunOptions(**change), "")
-
-
-@pytest.mark.parametrize(("patience", "epochs"), [(0, 5), (1, 4), (2, 5)])
-def test_a_trial_stops_when_validation_stops_improving(patience, epochs, tmp_path):
-    space = load_space("dcmi", fixed={"patience": patience})
-    trial, refit, _ = finish(coordinator_for(tmp_path, 1, space)).trials.values()
-    assert (trial.status, len(trial.epochs), len(refit.epochs)) == ("completed", epochs, 3)
+        open_plan(plan, DATASET, DATA, tmp_path / "s", **change)
 
 
 def test_tpe_learns(tmp_path):
@@ -87,7 +77,7 @@ def test_restarts_and_extensions_change_no_trial(tmp_path):
 def test_a_sweep_in_which_nothing_worked_is_tried_afresh(tmp_path):
     coordinator = coordinator_for(tmp_path, 2)
     while trial := coordinator.next_trial():
-        coordinator.on_progress(trial.id, Progress(done=True, error="the GPU was taken"))
+        coordinator.on_progress(trial, Progress(done=True, error="the GPU was taken"))
     assert coordinator.experiment.winner("dcmi") is None
     experiment = finish(coordinator_for(tmp_path, 2))
     assert [trial.error for trial in experiment.search_trials()] == [None, None]

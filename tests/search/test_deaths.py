@@ -26,8 +26,8 @@ def test_deaths_count_only_without_progress_and_without_a_lost_node(events, stat
     for event in events.split():
         assert trial.status == "running"
         if event == "epoch":
-            coordinator.on_progress(trial.id, Progress(epochs=[*trial.epochs, EPOCH]))
+            coordinator.on_progress(trial, Progress(epochs=[*trial.epochs, EPOCH]))
             continue
-        coordinator.on_death(trial.id, "it is gone", node_was_lost=event == "node")
+        coordinator.on_death(trial, "it is gone", node_was_lost=event == "node")
         coordinator.next_trial()
     assert trial.status == status

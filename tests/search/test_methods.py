@@ -8,7 +8,6 @@ from raysbr.errors import InputError
 from raysbr.spaces.files import load_space
 from tests.search.formula import coordinator_for, finish
 
-pytestmark = pytest.mark.usefixtures("no_repair")
 RANGES = "search: {dropout: {low: 0.1, high: 0.6}, dim: [32, 96]}\n"
 FINITE = """
 search:

@@ -6,11 +6,11 @@ import pytest
 from raysbr.analysis.results import summarise
 from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
-from raysbr.experiments import plans
+from raysbr.planning import plan as plans
 from raysbr.record.schema import FINALISTS
 from raysbr.spaces.files import load_space
 from tests.helpers import shop_fold
-from tests.local_runs import run_locally
+from tests.local_runs import plan_of_sweep, run_locally
 
 SHOP = {"sessions": 400, "items": 60}
 
@@ -26,7 +26,7 @@ def test_the_sample_is_whole_sessions_and_always_the_same():
 def swept(folder, trials):
     space = load_space("stamp", fixed={"dim": 8, "epochs": 3})
     return run_locally(
-        lambda dataset: plans.sweep_plan("stamp", space, dataset, trials, None, 0),
+        lambda dataset: plan_of_sweep("stamp", space, dataset, trials=trials),
         DataOptions(shop=Shop(**SHOP)),
         folder,
         "screened",

@@ -22,7 +22,7 @@ LOG = simulate(Shop(sessions=500, items=60))
 @pytest.fixture
 def always_kept(monkeypatch):
     """So small a log cannot tell whether a mix is better."""
-    monkeypatch.setattr("raysbr.search.coordinator.reason_to_drop", lambda trial: None)
+    monkeypatch.setattr("raysbr.search.stopping.reason_to_drop", lambda trial: None)
 
 
 def auto(out, log=LOG, **options):
@@ -176,6 +176,8 @@ def test_a_baseline_is_a_trial_that_can_win_and_is_trained_once(budget, tmp_path
         assert scores["validation"] == raysbr.train_model(model, LOG)["validation"]
         assert scores["test"] == raysbr.train_model(model, LOG, final=True)["test"]
         assert best["validation"]["mrr_at_20"] >= scores["validation"]["mrr_at_20"]
-    trained = [str((t.model, t.params)) for t in result.experiment.trials.values() if not t.refits]
+    trained = [
+        str((t.model, t.params)) for t in result.experiment.trials.values() if not t.is_final_fit
+    ]
     assert len(set(trained)) == len(trained) == max(budget["trials"] or 0, 3)
     assert result.result["test_scorings"] == 1

@@ -17,13 +17,12 @@ from raysbr.data.options import DataOptions
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
-from raysbr.experiments.plans import sweep_plan
 from raysbr.experiments.publishing import publish
 from raysbr.models.registry import resolve
 from raysbr.spaces.files import load_space
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
-from tests.local_runs import run_locally
+from tests.local_runs import plan_of_sweep, run_locally
 
 MODELS = {"dcmi": 2, "srgtm": 1, "stan": 1, "mifn": 2}
 IDS = ["0", "7", "007", "NA", "1e5", "12345678901234567890"]
@@ -32,7 +31,7 @@ IDS = ["0", "7", "007", "NA", "1e5", "12345678901234567890"]
 def save_winner(out, model, events, name=None):
     events.to_csv(out / f"{name or model}.csv", index=False)
     space = load_space(resolve(model), fixed={} if model == "stan" else {"dim": 8}, epochs=2)
-    plan = partial(sweep_plan, resolve(model), space, trials=1, hours=None, seed=0)
+    plan = partial(plan_of_sweep, resolve(model), space, trials=1)
     return run_locally(
         plan, DataOptions(data=(str(out / f"{name or model}.csv"),)), out, name or model
     )

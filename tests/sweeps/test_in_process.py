@@ -39,7 +39,7 @@ def _nothing_leaks():
 
 
 def test_failing_trials_are_recorded_and_the_sweep_goes_on(tmp_path, monkeypatch):
-    monkeypatch.setattr("raysbr.search.coordinator.ATTEMPTS", 2)
+    monkeypatch.setattr("raysbr.search.attempts.ATTEMPTS", 2)
     space = tmp_path / "space.yaml"
     space.write_text("search: {fault: [none, raise, nan, allocate, killed]}")
     frame = simulate(Shop(**SHOP["shop"]))
@@ -103,7 +103,7 @@ def test_ddp_prunes_and_survives_the_death_of_a_rank(tmp_path):
 
 
 def test_auto_s_ensemble_is_logged_and_served_by_mlflow(tmp_path, monkeypatch):
-    monkeypatch.setattr("raysbr.search.coordinator.reason_to_drop", lambda trial: None)
+    monkeypatch.setattr("raysbr.search.stopping.reason_to_drop", lambda trial: None)
     options = {"epochs": 2, "settings": {"dim": 8}, "data_options": SHOP, "out": tmp_path}
     result = raysbr.run_sweep("auto", trials=5, name="auto", **options)
     assert_whole(tmp_path, "auto", 5)

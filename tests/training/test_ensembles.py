@@ -97,14 +97,16 @@ def test_held_back_sessions_judge_the_ensemble_and_do_not_choose_it():
         for member, _ in pairs
     ]
     limits = {"most_members": 3, "max_latency_ms": None, "most_seconds": None}
-    pool = Pool(candidates=candidates, rival=candidates[1], objective="mrr_at_20", **limits)
+    pool = Pool(candidates=candidates, rival=candidates[1], **limits)
     fold, models = fold_at(1), [model for _, model in pairs]
     target = np.where(fold.scored.is_held_back, 0, fold.scored.target)
     changed = replace(fold, scored=replace(fold.scored, target=target))
 
     def choose(fold, **limits):
         limited = pool.model_copy(update=limits)
-        return choose_ensemble(limited, models, models[1], lambda _: fold, Placement())[1]
+        return choose_ensemble(
+            limited, "mrr_at_20", models, models[1], lambda _: fold, Placement()
+        )[1]
 
     one, other = choose(fold), choose(changed)
     assert len(one.trials) > 1

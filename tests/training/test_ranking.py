@@ -12,7 +12,7 @@ from raysbr.metrics import OBJECTIVES, metric_named, rank_metrics
 from raysbr.models.base import Model
 from raysbr.models.config import ModelConfig
 from raysbr.models.layers.factored_scores import FactoredScores
-from raysbr.models.layers.speed import in_bulk
+from raysbr.models.layers.speed import with_compiled_kernels
 from raysbr.training.evaluation import evaluate
 from tests.helpers import TINY, shop_fold, trained
 
@@ -31,13 +31,13 @@ def test_ranks_and_lists_follow_one_stable_sort(scores, data):
     ]
     cleaned, has_nan = comparable(torch.tensor(scores))
     assert has_nan == np.isnan(scores).any()
-    for speed in (nullcontext, in_bulk):
+    for speed in (nullcontext, with_compiled_kernels):
         with speed():
             ranks, top = ranks_and_top_items(cleaned, target, 20)
         assert (ranks.tolist(), top.tolist()) == (expected, lists[:, :20].tolist())
 
 
-@pytest.mark.parametrize("speed", [nullcontext, in_bulk])
+@pytest.mark.parametrize("speed", [nullcontext, with_compiled_kernels])
 @pytest.mark.parametrize("levels", [2, 30])
 def test_ranks_and_lists_are_exact_across_blocks_and_groups(levels, speed):
     """Small whole numbers have exact products, and many ties."""

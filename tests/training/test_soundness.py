@@ -7,8 +7,8 @@ import torch
 
 import raysbr
 from raysbr.analysis.results import summarise
-from raysbr.analysis.tables import study_tables
 from raysbr.models.config import NeuralConfig
+from raysbr.report.result_tables import study_tables
 from raysbr.training.diagnosis import collapse, is_still_rising
 from tests.helpers import TINY, shop_fold, some_batch, trainer_for
 

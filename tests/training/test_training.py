@@ -11,7 +11,7 @@ from raysbr.data.prepare import prepare
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError, RunError
-from raysbr.experiments.train_once import train_once
+from raysbr.jobs.train_once import train_once
 from raysbr.models.config import NeuralConfig
 from raysbr.models.session.srgtm import SrGtmConfig
 from raysbr.record.folder import Folder

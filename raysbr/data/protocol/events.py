@@ -13,7 +13,7 @@ NOBODY = -1
 
 @dataclass(frozen=True)
 class Events:
-    """Sorted by sequence and click order, once `ordering` has run."""
+    """A log's events, sorted by sequence and click order, once `ordering` has run."""
 
     sequence: NDArray[np.int32]
     key: NDArray[np.int32]  # the session or user id that the file gave
@@ -74,7 +74,7 @@ def number_runs(opens: NDArray[np.bool_]) -> NDArray[np.int32]:
 
 
 def sort_order(*columns: NDArray[Any] | None) -> NDArray[np.intp]:
-    """Stable, with the first column the most significant."""
+    """A stable order of the rows, with the first column the most significant."""
     present = {str(index): column for index, column in enumerate(columns) if column is not None}
     # Unlike numpy's lexsort, Arrow reads a later column only where the earlier ones tie.
     order = pc.sort_indices(pa.record_batch(present), [(name, "ascending") for name in present])

@@ -45,7 +45,10 @@ def collapse_repeats(events: Events, options: DataOptions, draft: SummaryDraft) 
 def apply_filters(
     events: Events, options: DataOptions, ready_made: bool, draft: SummaryDraft
 ) -> Events:
-    """Before the split. By default it removes no case, since it sees the held-out future."""
+    """Filters events before the split.
+
+    By default it removes no case, since it sees the held-out future.
+    """
     if not options.trust_times:
         events = _drop_stray_times(events, draft)
     if options.drops_held_out:
@@ -91,7 +94,10 @@ def _filter_as_the_papers(
 
 
 def drop_unseen_test_items(events: Events, draft: SummaryDraft) -> Events:
-    """As the papers do, against all training data, before any fraction of it is taken."""
+    """Drops test items that training lacks.
+
+    As in the papers, that is all training data, before any fraction of it is taken.
+    """
     unseen = _count(events, events.domain_items()) == 0
     return drop(events, unseen, "test items absent from training", draft)
 

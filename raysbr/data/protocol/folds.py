@@ -145,7 +145,10 @@ class Fold:
         return self.fitted.streams[0].time is not None
 
     def sampled(self, cases: int) -> "Fold":
-        """With about this many scored cases: whole sessions, and the same ones at every call."""
+        """The fold with about this many scored cases.
+
+        They are whole sessions, and the same ones at every call.
+        """
         group = self.scored.group
         order = np.random.default_rng(0).permutation(group.max() + 1)
         reached = np.bincount(group)[order].cumsum()

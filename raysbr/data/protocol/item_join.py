@@ -25,7 +25,7 @@ def with_items(
     tables = read_item_tables(sources, log.domains, options)
     draft.facts["item_tables"] = []
     for domain, (facts, ignored) in enumerate(tables):
-        where = f" of {log.domains[domain]}" * (len(tables) > 1)
+        where = f" of {log.domains[domain]}" if len(tables) > 1 else ""
         if facts is None:
             draft.notes.append(f"The item table has no row for the items{where}.")
             continue
@@ -40,7 +40,8 @@ def with_items(
             )
         if AVAILABLE not in facts.table.column_names:
             note = "The item table has no available_from, so it is taken as known from the start."
-            draft.notes += [note] * (note not in draft.notes)
+            if note not in draft.notes:
+                draft.notes.append(note)
         elif log.time is None:
             raise InputError("The item table has available_from, which needs a log with times")
         filled = {

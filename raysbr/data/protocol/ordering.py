@@ -20,13 +20,13 @@ from raysbr.data.reading.sources import PARTS_HINT
 from raysbr.data.summary import Facts, SummaryDraft
 from raysbr.errors import InputError
 
-Table = dict[str, pa.ChunkedArray]
+EventColumns = dict[str, pa.ChunkedArray]
 ONLY_DOMAIN = "all"
 _LISTED_LABELS = 20
 
 
 def arrange(
-    table: Table, file_domains: tuple[str, ...], options: DataOptions, draft: SummaryDraft
+    table: EventColumns, file_domains: tuple[str, ...], options: DataOptions, draft: SummaryDraft
 ) -> Events:
     """Empties `table` as it goes, so that text and codes are not both held in full.
 
@@ -136,7 +136,7 @@ def _listing(counts: dict[str, int]) -> str:
 
 
 def _code_domains(
-    table: Table, file_domains: tuple[str, ...], options: DataOptions
+    table: EventColumns, file_domains: tuple[str, ...], options: DataOptions
 ) -> tuple[NDArray[np.int8], tuple[str, ...]]:
     if options.domains and (file_domains or "domain" not in table):
         raise InputError("--domain chooses values of a domain column, within one --data")
@@ -155,7 +155,9 @@ def _code_domains(
     return pc.index_in(labels, pa.array(names)).fill_null(NOBODY).to_numpy().astype(np.int8), names
 
 
-def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDArray[np.bool_]:
+def _other_types(
+    table: EventColumns, options: DataOptions, draft: SummaryDraft
+) -> NDArray[np.bool_]:
     nothing = np.zeros(draft.facts["events"], bool)
     if "event" not in table:
         if options.event_types and options.preset is None:
@@ -171,10 +173,10 @@ def _other_types(table: Table, options: DataOptions, draft: SummaryDraft) -> NDA
 
 
 def _code_kinds(
-    table: Table, options: DataOptions
+    table: EventColumns, options: DataOptions
 ) -> tuple[NDArray[np.signedinteger] | None, tuple[str, ...]]:
     """The types of event. An event without a type gets NOBODY."""
-    if "event" not in table or options.literal_order:
+    if "event" not in table:
         return None, ()
     labels, wanted = pc.utf8_lower(table["event"]), {name.lower() for name in options.event_types}
     names = sorted(n for n in _count_labels(labels) if n and (n in wanted or not wanted))
@@ -182,7 +184,7 @@ def _code_kinds(
     return codes.astype(np.min_scalar_type(-len(names) - 1)), tuple(names)
 
 
-def _lower_ratings(table: Table, options: DataOptions, events: int) -> NDArray[np.bool_]:
+def _lower_ratings(table: EventColumns, options: DataOptions, events: int) -> NDArray[np.bool_]:
     if options.min_rating is None:
         return np.zeros(events, bool)
     return np.asarray(table.pop("rating").to_numpy() < options.min_rating)

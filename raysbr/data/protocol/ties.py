@@ -42,7 +42,7 @@ def shuffle_sorted_ties(
         if (known_sorted or own.sum() >= MIN_PAIRS) and agreeing >= SORTED_SHARE * own.sum():
             sorted_sources.append(index)
     is_sorted = np.isin(source, sorted_sources)
-    if len(later) and not options.literal_order:
+    if len(later):
         group = number_runs(opens_tie)
         is_sorted |= np.isin(group, _sorted_groups(group[later], rises), kind="table")
     rows = np.flatnonzero(is_sorted & ~(opens_tie & np.roll(opens_tie, -1)))

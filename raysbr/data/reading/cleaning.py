@@ -53,9 +53,7 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     clicks, day_first = ClickOrder(columns, None, None, None, []), None
     if "time" in columns.values:
         usual = options.detected.day_first if options.detected else None
-        clicks.time, clicks.reading = parse_times(
-            columns, options.time_format, usual, options.literal_order
-        )
+        clicks.time, clicks.reading = parse_times(columns, options.time_format, usual)
         day_first = shows_day_first(columns)
     if "order" in columns.values:
         clicks.order = parse_numbers(columns, "order").astype(float)
@@ -66,7 +64,7 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     if "rating" in columns.values:
         values["rating"] = parse_numbers(columns, "rating").astype(float)
     table = pa.table(values)
-    if not options.literal_order and clicks.order is None and clicks.is_newest_first():
+    if clicks.order is None and clicks.is_newest_first():
         table = table.take(np.arange(len(table))[::-1])
         notes.append(
             "The rows are sorted newest first, so events with equal times are read upwards."

@@ -37,20 +37,19 @@ class ClickOrder:
     def improve(self, options: DataOptions) -> None:
         if "offset" in self.columns.values:
             self._add_offset("offset", 1000)
-        if options.literal_order:
-            return
         if self.order is not None and options.order_column is None:
             self._drop_false_order()
         spares = [role for role in self.columns.values if role.startswith(SPARE)]
-        for role in spares * (options.time_column is None):
-            self._try_as_finer_time(role)
+        if options.time_column is None:
+            for role in spares:
+                self._try_as_finer_time(role)
         spares = [role for role in spares if role in self.columns.values]
         if spares and self.time is not None:
             self._try_as_order(spares, self.time, may_ask=options.time_column is None)
         self.columns = self.columns.without(*spares)
 
     def is_newest_first(self) -> bool:
-        """By the steps in time within sessions or, if there are none, in the whole file."""
+        """Whether the rows go back in time: within sessions or, if there are none, in the file."""
         if self.time is None:
             return False
         step = np.sign(np.diff(self.time[:LOOKED_AT]))
@@ -113,7 +112,7 @@ class ClickOrder:
         return None
 
     def _try_as_finer_time(self, role: str) -> None:
-        """Only for dates or whole minutes, and only a time that lies within them."""
+        """Replaces dates or whole minutes with a column's times, if those lie within them."""
         assert self.time is not None
         if (self.time % (60 * MICROSECONDS)).any() or not (parsed := self._as_times(role)):
             return

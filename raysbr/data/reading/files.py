@@ -28,7 +28,7 @@ _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.(md|crc)$|thumbs\.db|deskto
 
 @dataclass(frozen=True)
 class File:
-    """On a disk or in S3. A workbook's sheet is a file with `text`."""
+    """A file on a disk or in S3. A workbook's sheet is a file with `text`."""
 
     path: str
     label: str  # what messages call it
@@ -49,7 +49,7 @@ class File:
 
     @property
     def most_bytes(self) -> int:
-        """That it may expand to."""
+        """The size that the file may expand to."""
         size = (
             self.filesystem.get_file_info(self.path).size
             if self.filesystem

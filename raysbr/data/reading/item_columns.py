@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysbr.data.item_facts import Kind
+from raysbr.data.item_facts import ColumnKind
 from raysbr.data.reading.cleaning import PADDING, is_one_of
 from raysbr.data.reading.columns import Columns, matches
 from raysbr.data.reading.list_cells import (
@@ -23,7 +23,7 @@ from raysbr.errors import InputError
 
 LONGEST_VECTOR = 4096
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-")
-_DECLARED: dict[str, Kind] = {
+_DECLARED: dict[str, ColumnKind] = {
     "token": "category",
     "float": "number",
     "float_seq": "vector",
@@ -42,7 +42,7 @@ def with_missing_as_null(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pa.array(is_one_of(text.fill_null(""), MISSING)), None, text)
 
 
-def kind_of(columns: Columns, role: str) -> Kind | None:
+def kind_of(columns: Columns, role: str) -> ColumnKind | None:
     """None if the column says nothing, as when it is empty or holds another id."""
     name, filled = columns.names[role], columns.values[role].drop_null()
     filled = filled.take(np.arange(0, len(filled), len(filled) // 20_000 + 1))
@@ -86,7 +86,7 @@ def kind_of(columns: Columns, role: str) -> Kind | None:
     )
 
 
-def cleaned(columns: Columns, role: str, kind: Kind) -> pa.ChunkedArray:
+def cleaned(columns: Columns, role: str, kind: ColumnKind) -> pa.ChunkedArray:
     """Text for `text` and `category`, lists of text for `list`, and floats or lists of them."""
     column = columns.values[role]
     if kind == "number":

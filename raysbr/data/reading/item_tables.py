@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysbr.data.item_facts import AVAILABLE, COLUMN, ID, ItemFacts, Kind
+from raysbr.data.item_facts import AVAILABLE, COLUMN, ID, ColumnKind, ItemFacts
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.cleaning import clean_ids, is_one_of, tidy
 from raysbr.data.reading.columns import Columns, Sample, equals, is_empty
@@ -22,7 +22,7 @@ from raysbr.data.reading.sources import Source
 from raysbr.errors import InputError
 
 MOST_ROWS, MOST_COLUMNS = 2_000_000, 200
-Kinds = Mapping[str, Kind]
+Kinds = Mapping[str, ColumnKind]
 
 
 def read_item_tables(
@@ -31,7 +31,7 @@ def read_item_tables(
     options: DataOptions,
     known_kinds: Sequence[Kinds] | None = None,
 ) -> list[tuple[ItemFacts | None, list[str]]]:
-    """For each domain its facts, and the columns that say nothing.
+    """Each domain's facts, and the columns that say nothing.
 
     With a model's `known_kinds`, just those columns are read, as that model read them.
     """
@@ -154,7 +154,7 @@ def _facts(
     columns: Columns, options: DataOptions, known: Kinds | None
 ) -> tuple[ItemFacts, list[str]]:
     columns = _without_copies(columns)
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, ColumnKind] = {}
     names = sorted(r.removeprefix(COLUMN) for r in columns.values if r.startswith(COLUMN))
     for name in names if known is None else known:
         if name not in names:

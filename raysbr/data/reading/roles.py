@@ -77,11 +77,7 @@ def recognise(header: Sequence[str], options: DataOptions) -> dict[str, int]:
     if "time" in found:
         time_name = plain(header[found["time"]])
         if time_name in ("date", "eventdate"):
-            if (
-                "timeframe" in loose
-                and "session" in found
-                and (time_name == "eventdate" or not options.literal_order)
-            ):
+            if "timeframe" in loose and "session" in found:
                 found["offset"] = loose["timeframe"]
         elif {"date", "eventdate"} & set(loose):
             found["date"] = loose.get("date", loose.get("eventdate", 0))
@@ -126,8 +122,7 @@ def assign_roles(
             raise InputError(
                 f"{source} has {len(twins)} columns named {header[index]!r}. Keep one."
             )
-    asks = options.order_column is None and not options.literal_order
-    if asks and "time" in found and not {"order", "offset"} & found.keys():
+    if options.order_column is None and "time" in found and not {"order", "offset"} & found.keys():
         found |= {f"{SPARE}{n}": i for n, i in enumerate(_spares(found, unused, values))}
     return found
 
@@ -188,7 +183,7 @@ def _has_times(cells: Sequence[str]) -> bool:
 
 def _with_examples(names: dict[int, str], values: Sample) -> str:
     shown = (
-        f"{name[:40]!r}" + f" ({''.join(values[i][:1])!r:.30})" * bool(values[i])
+        f"{name[:40]!r} ({values[i][0]!r:.30})" if values[i] else repr(name[:40])
         for i, name in names.items()
     )
     return ", ".join(list(shown)[:30])

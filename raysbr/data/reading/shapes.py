@@ -43,7 +43,7 @@ def read_sequences(file: File) -> Columns:
 
 
 def one_event_a_row(columns: Columns, options: DataOptions) -> tuple[Columns, int]:
-    """Also how many rows had an empty list, and so no event."""
+    """The rows as events, and how many rows had an empty list, and so no event."""
     if "prefix" in columns.values:
         return _from_cases(_filled_rows(columns)), 0
     if not _holds_sessions(columns, options):
@@ -84,7 +84,7 @@ def _holds_sessions(columns: Columns, options: DataOptions) -> bool:
     items = columns.values["item"]
     if is_list_column(items) or not {"session", "user"} & columns.values.keys():
         return True
-    if options.literal_order or not is_text(items):
+    if not is_text(items):
         return False
     if names_a_list(columns.names["item"]) or is_bracketed(items):
         return True
@@ -121,7 +121,7 @@ def _with_row_ids(columns: Columns) -> Columns:
 
 
 def _row_ids(columns: Columns) -> pa.ChunkedArray:
-    """With the file's name, so that the parts of a log do not share them."""
+    """An id for each row. It has the file's name, so that the parts of a log do not share them."""
     numbers = pc.utf8_lpad(pa.chunked_array([columns.row_numbers]).cast(pa.string()), 10, "0")
     return pc.binary_join_element_wise("/".join(PurePath(columns.source).parts[-2:]), numbers, ":")
 

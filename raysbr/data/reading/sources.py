@@ -107,7 +107,7 @@ def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -
 
 
 def name_domains(sources: Sequence[Source]) -> tuple[str, ...]:
-    """By the first piece of two paths that tells them apart, starting from the file's name."""
+    """Names two domains by the first piece of their paths that differs, from the file's name up."""
     if not all(isinstance(source, str) for source in sources):
         return ("first", "second")
     paths = [

@@ -44,12 +44,9 @@ _HINT = "Give --time-format: s, ms, us, ns, excel, or a pattern such as '%d/%m/%
 
 
 def parse_times(
-    columns: Columns, time_format: str | None, day_first: bool | None, trusting: bool = False
+    columns: Columns, time_format: str | None, day_first: bool | None
 ) -> tuple[Times, str]:
-    """The times, and how they were understood. `day_first` settles dates that cannot tell.
-
-    If `trusting`, numbers that could spell a date in part are taken as a count of seconds.
-    """
+    """The times, and how they were understood. `day_first` settles dates that cannot tell."""
     column = columns.values["time"]
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zone = getattr(column.type, "tz", None)
@@ -59,7 +56,7 @@ def parse_times(
         times = _from_pattern(columns, time_format)
         reading = WITH_OFFSET if "%z" in time_format.lower() else WITHOUT_OFFSET
     elif time_format or not pa.types.is_string(column.type) or _mostly_numbers(column):
-        times, reading = _from_numbers(columns, time_format, trusting)
+        times, reading = _from_numbers(columns, time_format)
     else:
         times, reading = _from_dates(columns, day_first)
     columns.refuse(
@@ -102,7 +99,7 @@ def parse_numbers(columns: Columns, role: str) -> NDArray[Any]:
     return pc.replace_substring(column, ",", ".").cast(pa.float64()).to_numpy()
 
 
-def _from_numbers(columns: Columns, unit: str | None, trusting: bool) -> tuple[Times, str]:
+def _from_numbers(columns: Columns, unit: str | None) -> tuple[Times, str]:
     numbers = parse_numbers(columns, "time")
     reading = UNITS.get(unit or "", "spreadsheet days")
     if unit is None:
@@ -111,8 +108,7 @@ def _from_numbers(columns: Columns, unit: str | None, trusting: bool) -> tuple[T
             if 1950 <= typical / 10 ** (digits - 4) < 2100:
                 text = pa.chunked_array([numbers]).cast(pa.string())
                 return _parse_with_pandas(columns, text, pattern), WITHOUT_OFFSET
-        if not trusting:
-            _refuse_partial_dates(columns, numbers)
+        _refuse_partial_dates(columns, numbers)
         if numbers.min() > 30_000 and numbers.max() < 60_000:
             raise columns.error("time", 0, f"may be a spreadsheet's day number or seconds. {_HINT}")
         size = int(np.searchsorted(_UNIT_BOUNDS, typical, side="right"))

@@ -30,7 +30,10 @@ class Pop(CountingModel):
 
 
 def popularity(catalogue: Catalogue) -> Tensor:
-    """From 0 to below 1, in the order of clicks. Steps are even, so that fp32 keeps them apart."""
+    """Each item's level of clicks, from 0 to below 1.
+
+    Steps are even, so that fp32 keeps them apart.
+    """
     levels = np.unique(catalogue.counts[catalogue.original])
     return torch.tensor(levels.searchsorted(catalogue.counts) / len(levels), dtype=torch.float32)
 

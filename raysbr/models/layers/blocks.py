@@ -31,7 +31,7 @@ class GatedGnn(nn.Module):
         self.from_state = Linear(dim, 3 * dim)
 
     def forward(self, nodes: Tensor, graph: Graph) -> Tensor:
-        """From node embeddings to each click's state."""
+        """Takes node embeddings to each click's state."""
         if not (self.steps and is_fused(nodes)):
             for _ in range(self.steps):
                 nodes = self._step(nodes, graph)
@@ -74,7 +74,7 @@ class GruCell(nn.Module):
 
 
 class Gru(nn.Module):
-    """From each click's input to its state, with no work spent on padding."""
+    """A GRU from each click's input to its state, with no work spent on padding."""
 
     def __init__(self, inputs: int, dim: int) -> None:
         super().__init__()
@@ -87,7 +87,10 @@ class Gru(nn.Module):
 
 
 class Attention(nn.Module):
-    """Per click, `q . sigmoid(W1 local + W2 state)`. `local` is one vector for each row."""
+    """Each click's weight, `q .
+
+    sigmoid(W1 local + W2 state)`. `local` is one vector for each row.
+    """
 
     def __init__(self, dim: int, local_dim: int) -> None:
         super().__init__()

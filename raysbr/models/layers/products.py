@@ -27,7 +27,7 @@ def product_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def resized(values: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
-    """In this type, cut off or filled up with rows of zeros."""
+    """The rows in this type, cut off or filled up with rows of zeros."""
     if rows <= (given := values.shape[0]):
         return (values if rows == given else values[:rows]).to(dtype)
     return torch.constant_pad_nd(values.to(dtype), (0, 0, 0, rows - given))

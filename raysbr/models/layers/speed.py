@@ -12,8 +12,8 @@ _FUSED: ContextVar[bool] = ContextVar("fused", default=False)
 
 
 @contextmanager
-def in_bulk(dtype: torch.dtype = torch.float32) -> Iterator[None]:
-    """For work on many batches. One request is not worth loading the compiled kernels."""
+def with_compiled_kernels(dtype: torch.dtype = torch.float32) -> Iterator[None]:
+    """Turns the compiled kernels on, for many batches. One request is not worth loading them."""
     tokens = _DTYPE.set(dtype), _FUSED.set(True)
     try:
         yield

@@ -130,7 +130,7 @@ def _mapped(inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]
 
 
 class GnnStep(torch.autograd.Function):
-    """From each node's state to each click's next one.
+    """One step, from each node's state to each click's next one.
 
     `on_messages` maps both means at once. `biases` are its bias and that of `on_state`.
     """

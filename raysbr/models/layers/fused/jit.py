@@ -65,7 +65,10 @@ def kernel(function: Any) -> Callable[..., Any]:
 
 @cache
 def _digest() -> str:
-    """Of this package. Numba notices edits to a kernel's own file, but not to its helpers'."""
+    """A digest of this package.
+
+    Numba notices edits to a kernel's own file, but not to its helpers'.
+    """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
@@ -92,7 +95,7 @@ def _touch(address: int) -> None:
 
 @cache
 def _numba() -> Any:
-    """Imported late, since serving and GPUs never need it."""
+    """Imports and sets up Numba. That happens late, since serving and GPUs never need it."""
     import numba
     from llvmlite import ir
     from numba.extending import intrinsic, overload, register_jitable
@@ -145,7 +148,10 @@ def _numba() -> Any:
 
 @helper
 def exp(x: Any) -> Any:
-    """To 7 digits, and 0 far below. The C library's would keep a loop from vectorising."""
+    """The exponential to 7 digits, and 0 far below.
+
+    The C library's would keep a loop from vectorising.
+    """
     power = x * _LOG2_E
     power = _LOWEST if power < _LOWEST else power
     power = _HIGHEST if power > _HIGHEST else power

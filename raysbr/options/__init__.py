@@ -1,0 +1,1 @@
+"""How an option is declared. The command line, the Python calls and the record follow from it."""

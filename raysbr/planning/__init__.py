@@ -1,0 +1,1 @@
+"""From a request, the stored manifest and an earlier sweep to a plan. Nothing here writes."""
