@@ -60,7 +60,7 @@ def test_no_window_tests_on_what_chose_the_settings(log, without_ray, tmp_path):
     raysbr.run_sweep("srgtm", earlier, name="three", data_options={"windows": 3}, **small)
 
     def ablate(origin, **options):
-        study = {"studies": ["components"], "seeds": 1, "out": tmp_path}
+        study = {"studies": ["positions"], "seeds": 1, "out": tmp_path}
         ablation = raysbr.run_ablation(
             "srgtm", events, from_sweep=origin, data_options=options, **study
         )

@@ -67,7 +67,7 @@ def user(installed, tmp_path):
 def test_the_wheel_holds_the_spaces_the_template_and_py_typed(installed):
     names = set(zipfile.ZipFile(next(installed.glob("*.whl"))).namelist())
     spaces = {f"raysbr/search_spaces/{model}.yaml" for model in MODELS}
-    assert spaces | {"raysbr/py.typed", "raysbr/analysis/templates/report.html"} <= names
+    assert spaces | {"raysbr/py.typed", "raysbr/report/templates/report.html"} <= names
 
 
 def test_the_first_sweep(user):

@@ -67,6 +67,7 @@ def test_the_readme_on_your_own_data(cli, without_ray):
     raysbr.simulate_shop({"sessions": 100}).to_csv("clicks.csv", index=False)
     smaller = {
         "--name first": f"--name first --trials 2 {TINY}",
+        "--trials 30": "--trials 3",
         "--hours 1": f"--trials 3 {TINY}",
         "--study positions": "--study positions --seeds 2",
         "srgnn --data": f"srgnn --trials 1 --seeds 2 {TINY} --data",

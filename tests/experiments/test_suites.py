@@ -47,14 +47,18 @@ def write(tmp_path):
     return write
 
 
-def test_a_suite_that_has_grown_trains_only_what_is_new(write, tmp_path, cli, monkeypatch):
+def test_a_suite_has_a_row_for_each_model_on_each_data_set(write, tmp_path):
     first = raysbr.run_suite(write(SUITE), out=tmp_path / "runs")
-    cells = [(row["data"], row["model"], row["windows"]) for row in first["rows"]]
+    rows = [(row["data"], row["model"], row["windows"]) for row in first["rows"]]
     models = ("srgtm", "itemknn", "fast_one")
-    assert cells == [(data, model, 3) for data in ("50% & more", "other") for model in models]
+    assert rows == [(data, model, 3) for data in ("50% & more", "other") for model in models]
     assert sum(first["mean_ranks"].values()) == 6
     assert "in 3 consecutive windows" in first["method"] and "with 2 seeds or" in first["method"]
 
+
+@pytest.mark.slow
+def test_a_suite_that_has_grown_trains_only_what_is_new(write, tmp_path, cli, monkeypatch):
+    first = raysbr.run_suite(write(SUITE), out=tmp_path / "runs")
     run_epoch, trained = Worker.run_epoch, set()
     monkeypatch.setattr(
         Worker,

@@ -16,7 +16,7 @@ class TestEveryModel(ModelContract):
 
     @pytest.fixture(
         autouse=True,
-        params=[pytest.param(m, marks=[pytest.mark.slow] * (m in SLOW)) for m in EVERY_MODEL],
+        params=[pytest.param(m, marks=pytest.mark.slow) if m in SLOW else m for m in EVERY_MODEL],
         ids=lambda name: name.rpartition(":")[2],
     )
     def _each_model(self, request):

@@ -62,6 +62,7 @@ def test_it_is_tested_once_delivered_served_and_refitted(tmp_path, cli, always_k
     assert (code, json.loads(printed)["items"]) == (0, lists[0].items)
 
 
+@pytest.mark.slow
 def test_kills_and_lost_members_change_nothing(tmp_path, monkeypatch, always_kept):
     whole, run_epoch, steps = auto(tmp_path / "whole"), Worker.run_epoch, []
 
@@ -87,7 +88,8 @@ def test_kills_and_lost_members_change_nothing(tmp_path, monkeypatch, always_kep
 def test_any_sweep_can_end_with_one_even_afterwards(tmp_path):
     space = tmp_path / "space.yaml"
     space.write_text("search: {min_item_count: [1, 8], dropout: [0.2, 0.5]}\npruning: {kind: none}")
-    options = {"space": space, "out": tmp_path, "trials": 4} | SMALL
+    options = {"space": space, "out": tmp_path, "trials": 4, "epochs": 2}
+    options["settings"] = {"dim": 8, "memory": False}
     at_once = raysbr.run_sweep(FAULTY, LOG, name="once", ensemble=3, **options)
     assert (
         not raysbr.run_sweep(FAULTY, LOG, name="later", **options)
