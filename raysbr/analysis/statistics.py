@@ -98,10 +98,7 @@ class Difference:
             return f"a fresh study needs about {needed} seeds"
         narrowest = float(replace(self.noise, seeds=MOST_SEEDS).reach())
         if has_seeds and narrowest < WORTH_MORE_SEEDS * self.noise.reach():
-            return (
-                f"more seeds would narrow the interval, {MOST_SEEDS} of them to about "
-                f"±{100 * narrowest:.2g}, though this difference may be too small even then"
-            )
+            return f"more seeds would narrow it, {MOST_SEEDS} to about ±{100 * narrowest:.2g}"
         return "only more test data would help"
 
 

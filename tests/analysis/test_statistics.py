@@ -89,7 +89,5 @@ def test_the_advice_names_what_made_the_interval_wide():
     of_seeds = paired_difference(cases + np.array([[0.008], [-0.008]]), np.arange(400), domain)
     of_cases = paired_difference(cases + np.array([[1e-5], [-1e-5]]), np.arange(400), domain)
     assert of_seeds.interval[1] > 0.1
-    assert of_seeds.advice.startswith(
-        "more seeds would narrow the interval, 100 of them to about ±1"
-    )
+    assert of_seeds.advice.startswith("more seeds would narrow it, 100 to about ±1")
     assert of_cases.advice == "only more test data would help"

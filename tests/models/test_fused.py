@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from raysbr.models.layers.blocks import GatedGnn, Readout
+from raysbr.models.layers.fused.own_items import _recency_sum
 from raysbr.models.layers.kernels import MASKED, top_indices, weighted_sum
 from raysbr.models.layers.products import exact_products
 from raysbr.models.layers.speed import with_compiled_kernels
@@ -103,3 +104,14 @@ def test_exact_products_keep_all_of_fp32():
     queries, table = (torch.randn(rows, 6, generator=generator) for rows in (16, 500))
     expected = (queries.double() @ table.double().T).float()
     assert_close(exact_products(queries, table), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_sum_does_not_depend_on_where_its_tensors_lie():
+    generator, clicks = torch.Generator().manual_seed(0), 19
+    node, length, memory = torch.arange(clicks), torch.tensor([clicks]), torch.zeros(999)
+    for _ in range(20):
+        log_weight = memory[clicks:][:20].normal_(generator=generator)
+        embeddings, results = torch.randn(clicks, 8, generator=generator), torch.zeros(2, 1, 8)
+        for start, result in zip((0, 900), results, strict=True):
+            _recency_sum(log_weight, embeddings, node, length, memory[start:][:clicks], result)
+        assert torch.equal(*results)

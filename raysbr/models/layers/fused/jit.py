@@ -18,6 +18,8 @@ ZERO, ONE, TWO, SHORTEST = map(np.float32, (0, 1, 2, 1e-12))
 _LOG2_E, _LN_2, _LOWEST, _HIGHEST = map(np.float32, (math.log2(math.e), math.log(2), -127, 126))
 _C2, _C3, _C4, _C5, _C6 = (np.float32(1 / math.factorial(n)) for n in range(2, 7))
 # Sums may be reordered, so that they vectorise. NaN still spreads, since it must fail a trial.
+# A short loop must not both store and sum. It is vectorised only where its arrays lie apart in
+# memory, so its rounding would depend on their addresses, and one seed would give two results.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",

@@ -44,6 +44,7 @@ def _weight(
     weight = ZERO
     for j in range(len(active)):
         active[j] = sigmoid(wide(mapped[click, j]) + wide(context[row, j]) + bias[j])
+    for j in range(len(active)):
         weight += active[j] * weigh[0, j]
     return weight
 
