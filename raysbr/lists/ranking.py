@@ -49,12 +49,13 @@ def ranks_and_top_items(
         counted, highest = _survey(block, own)
         counts.append(counted)
         maxima.append(highest)
-        if len(here := np.flatnonzero(own_block == index)):
+        if len(here := np.flatnonzero((own_block == index) & (target >= 0))):
             theirs, score, at_place = block[here], own[here], on_device(place[here, None])
             is_earlier = torch.arange(block.shape[1], device=device) < at_place
             # Its own cell may have been rounded upwards, and is not ahead of itself.
             itself = theirs.gather(1, at_place) > score
-            rank[here] += ((theirs == score) & is_earlier).sum(1) - itself.sum(1)
+            tied_ahead = ((theirs == score) & is_earlier).sum(1, dtype=torch.int32)
+            rank[here] += tied_ahead - itself.sum(1)
     above, level = torch.stack(counts).unbind(1)
     rank += (above + level * on_device(np.arange(len(counts))[:, None] < own_block)).sum(0)
     ranks = np.where(target < 0, MISS, rank.cpu().numpy()).astype(np.int32)

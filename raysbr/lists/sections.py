@@ -54,7 +54,7 @@ class Section:
         if self.holds is None:
             return self.scores[chosen]
         scores = self.scores[chosen].clamp(min=torch.finfo(self.scores.dtype).min)
-        return scores.masked_fill_(~self.holds[chosen], -torch.inf)
+        return torch.where(self.holds[chosen], scores, -torch.inf)
 
     def items_at(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Items:
         items = columns.astype(np.int32)

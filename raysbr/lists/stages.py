@@ -72,7 +72,7 @@ class FallBack(Stage):
         [scored], scores, floor = lists.sections, lists.scores, self.model.candidate_floor
         is_cold = _clicks(lists.cases, self.domain, lists.rows) == 0
         is_chosen = torch.ones_like(scores, dtype=torch.bool) if floor is None else scores >= floor
-        is_chosen[is_cold] = False
+        is_chosen[np.flatnonzero(is_cold)] = False
         holds = is_chosen
         if scored.holds is not None:
             holds = torch.cat([is_chosen, scored.holds[:, scored.first_extra :]], dim=1)
