@@ -48,7 +48,7 @@ def kind_of(columns: Columns, role: str) -> ColumnKind | None:
     filled = filled.take(np.arange(0, len(filled), len(filled) // 20_000 + 1))
     if not len(filled):
         return None
-    if declared := _DECLARED.get(name.rpartition(":")[2] * (":" in name)):
+    if ":" in name and (declared := _DECLARED.get(name.rpartition(":")[2])):
         return declared
     if pa.types.is_temporal(filled.type):
         return "number"
