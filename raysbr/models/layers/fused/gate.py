@@ -29,9 +29,9 @@ def _mix_backward(
             gate = sigmoid(logits[i, j])
             to_logits[i, j] = gate if joins[i] else ONE
         for j in range(own.shape[1]):
-            to_other[i, j] = grad[i, j] * (ONE - to_logits[i, j]) * length
-        for j in range(own.shape[1]):
-            to_length += grad[i, j] * (ONE - to_logits[i, j]) * other[i, j]
+            passed = grad[i, j] * (ONE - to_logits[i, j])
+            to_other[i, j] = passed * length
+            to_length += passed * other[i, j]
         along = to_length / max(length, SHORTEST)
         for j in range(own.shape[1]):
             to_own[i, j] = grad[i, j] * to_logits[i, j] + along * own[i, j]

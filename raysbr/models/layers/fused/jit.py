@@ -18,14 +18,15 @@ ZERO, ONE, TWO, SHORTEST = map(np.float32, (0, 1, 2, 1e-12))
 _LOG2_E, _LN_2, _LOWEST, _HIGHEST = map(np.float32, (math.log2(math.e), math.log(2), -127, 126))
 _C2, _C3, _C4, _C5, _C6 = (np.float32(1 / math.factorial(n)) for n in range(2, 7))
 # Sums may be reordered, so that they vectorise. NaN still spreads, since it must fail a trial.
-# A short loop must not both store and sum. It is vectorised only where its arrays lie apart in
-# memory, so its rounding would depend on their addresses, and one seed would give two results.
+# A loop that both stores and sums is vectorised only if its arrays lie apart, so its rounding can
+# depend on their addresses. A short one therefore sums in a second loop, or stores into `scratch`.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
     "_nrt": False,  # Kernels allocate nothing, and counting references would triple their time.
 }
 _AHEAD, _CACHE_LINE = 6, 64
+_MARGIN = 128  # numbers, which is more than a vectorised loop takes at once
 _HELPERS: list[Callable[..., Any]] = []
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = Any  # what a kernel sees of a tensor
@@ -73,6 +74,11 @@ def _digest() -> str:
     """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+
+
+def scratch(size: int) -> Array:
+    """Room for fp32 numbers, at a distance from every other array."""
+    return np.empty(size + 2 * _MARGIN, np.float32)[_MARGIN:-_MARGIN]
 
 
 def require(fits: bool, what: str) -> None:

@@ -22,9 +22,8 @@ def _read(
                 highest = weights[i, k]
         for k in range(chosen.shape[1]):
             weight = exp(weights[i, k] - highest)
-            weights[i, k] = weight if readable[i, k] else ZERO
-        for k in range(chosen.shape[1]):
-            total += weights[i, k]
+            weights[i, k] = weight = weight if readable[i, k] else ZERO
+            total += weight
         for k in range(chosen.shape[1] if total != ZERO else 0):
             weights[i, k] /= total
             add_row(result, i, weights[i, k], values, chosen[i, k])

@@ -30,8 +30,8 @@ def _recency_sum(
             highest = max(highest, log_weight[back])
         for back in range(length[row]):
             weight[last - back] = exp(log_weight[back] - highest)
-        for click in range(first, last + 1):
-            total += weight[click]
+        for back in range(length[row]):
+            total += weight[last - back]
         for click in range(first, last + 1):
             weight[click] /= total
             add_row(result, row, weight[click], embeddings, node[click])

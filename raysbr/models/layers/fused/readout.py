@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from raysbr.models.layers.fused.jit import (
     kernel,
     narrow,
     require,
+    scratch,
     sigmoid,
     wide,
 )
@@ -44,7 +44,6 @@ def _weight(
     weight = ZERO
     for j in range(len(active)):
         active[j] = sigmoid(wide(mapped[click, j]) + wide(context[row, j]) + bias[j])
-    for j in range(len(active)):
         weight += active[j] * weigh[0, j]
     return weight
 
@@ -123,7 +122,7 @@ class ReadOut(torch.autograd.Function):
         _lower(states, clicks.length, low, last)
         inputs, weights = (low, last), (on_state.to(dtype), on_last.to(dtype))
         ctx.mapped = mapped = _mapped(inputs, weights)
-        result, active = torch.zeros(clicks.rows, 2 * dim), np.empty(dim, np.float32)
+        result, active = torch.zeros(clicks.rows, 2 * dim), scratch(dim)
         _read(states, clicks.length, *mapped, bias, weigh, active, result.view(-1, dim))
         ctx.save_for_backward(states, bias, weigh)
         ctx.kept = clicks.length, active, inputs, weights
