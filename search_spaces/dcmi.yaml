@@ -19,6 +19,8 @@ search:
   recency: {low: 0.0, high: 2.0}
   min_item_count: [1, 2]
 
+explore: [alpha, beta, tau, dim, fusion]  # the keys whose effects a sweep reports
+
 presets:
   # The paper's decay "by 0.05" is read as times 0.95. For the other reading, set 0.05.
   paper-book-movie:
@@ -66,5 +68,6 @@ ablations:
       literal fusion: {unit_fusion: false}
   alpha: {curve: alpha, values: [0, 0.1, 0.3, 1.0]}
   beta: {curve: beta, values: [0, 0.1, 0.3, 1.0]}
+  alpha-by-beta: {cross: [alpha, beta]}
   tau: {curve: tau, values: [0.1, 0.2, 0.5, 1.0]}
   dim: {curve: dim, values: [32, 64, 100, 128, 200, 256, 512]}

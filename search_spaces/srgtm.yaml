@@ -15,6 +15,8 @@ search:
   recency: {low: 0.0, high: 2.0}
   min_item_count: [1, 2]
 
+explore: [neighbors, dim, fusion]  # the keys whose effects a sweep reports
+
 presets:
   paper:
     {dim: 256, scale: 12, steps: 3, memory_size: 10000, neighbors: 512, intensity: 1, dropout: 0.1,

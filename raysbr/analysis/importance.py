@@ -23,12 +23,15 @@ Matrix = NDArray[np.float64]
 def importances(space: Space, trials: Sequence[Trial], objective: str) -> dict[str, float]:
     """The share of the scores' variance of each key that beats the permutation baseline.
 
-    Scores count by rank, which a pruned trial has too.
+    Scores count by rank, and a pruned trial ranks below all that went further. A design's trials
+    are left out, since nothing prunes them and they share their other settings.
     """
-    scored = [trial for trial in trials if trial.status in ("completed", "pruned")]
+    scored = [t for t in trials if t.status in ("completed", "pruned") and not t.in_design]
     if len(scored) < FEWEST_TRIALS:
         return {}
-    score = rankdata([max(trial.curve(objective)) for trial in scored])
+    # A score is at most 1, so an epoch more outweighs it.
+    came = [len(trial.epochs) if trial.status == "pruned" else 1e6 for trial in scored]
+    score = rankdata(2 * np.array(came) + [max(trial.curve(objective)) for trial in scored])
     terms = {key: _terms(key, dimension, scored) for key, dimension in space.search.items()}
 
     def design(keys: Sequence[str]) -> Matrix:

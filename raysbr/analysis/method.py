@@ -26,7 +26,7 @@ def describe_method(parts: Parts) -> str:
         study
         for each, result in parts
         for study in each.manifest.studies
-        if any(row["study"] == study.name for row in (*result["bases"], *result.get("curves", [])))
+        if any(row["study"] == study.name for row in (*result["bases"], *result.get("crossed", [])))
     ]
     searches = [search for manifest in manifests for search in manifest.searches]
     sentences = [
@@ -37,8 +37,8 @@ def describe_method(parts: Parts) -> str:
     ablated = [manifest for manifest in manifests if manifest.kind == "ablation"]
     sentences += _tuning(compared) if compared else []
     sentences += dict.fromkeys(_variants(manifest) for manifest in ablated)
-    if any(study.curve for study in studies):
-        sentences.append("Curves show validation scores.")
+    if any(study.cross for study in studies):
+        sentences.append("Curves and crossed studies show validation scores.")
     if seeds := len({seed for search in searches for seed in search.test_seeds}):
         times = f"with {seeds} seeds or, for a model without randomness, once"
         sentences.append(

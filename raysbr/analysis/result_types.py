@@ -48,6 +48,34 @@ class CurvePoint(TypedDict):
     spread: float | None
 
 
+class Effect(TypedDict):
+    """How far a key's value lies from the mean. Of an interaction, `value` is a cell's values."""
+
+    value: Any
+    delta: float
+    interval: list[float] | None
+
+
+class ValueEffect(Effect):
+    trials: int  # of the sweep's design that had the value
+
+
+class Cell(TypedDict):
+    values: dict[str, Any]
+    seeds: int
+    mean: float | None
+    spread: float | None
+
+
+class Crossed(TypedDict):
+    study: str
+    keys: list[str]
+    cells: list[Cell]  # with the last key changing fastest
+    main_effects: dict[str, list[Effect]]
+    interaction: list[Effect] | None  # each cell's distance from the sum of the main effects
+    sentences: dict[str, str]  # for each key, and for the interaction
+
+
 class Winner(TypedDict):
     params: dict[str, Any]
     validation: Metrics
@@ -96,19 +124,21 @@ class ExperimentResult(TypedDict):
     trials_by_version: dict[str, int]
 
     best: NotRequired[SweepWinner | None]  # of a sweep
+    effects: NotRequired[dict[str, list[ValueEffect]]]  # of the explored keys
+    effect_sentences: NotRequired[dict[str, str]]
     importance: NotRequired[dict[str, float]]  # only the keys that can be told from chance
     defaults: NotRequired[Scores]
     baselines: NotRequired[dict[str, Scores]]
     rows: NotRequired[list[StudyRow]]  # of an ablation or a comparison
     bases: NotRequired[list[StudyRow]]
     curves: NotRequired[list[CurvePoint]]  # of an ablation
+    crossed: NotRequired[list[Crossed]]  # of an ablation, with its curves
     winners: NotRequired[dict[str, Winner]]  # of a comparison
 
     # Once it is published.
     report: NotRequired[str]
     tracking_uri: NotRequired[str]
     synced: NotRequired[bool]
-    trials_link: NotRequired[str]
-    compare_link: NotRequired[str]
+    links: NotRequired[dict[str, str]]  # to the views `trials` and `charts` in MLflow
     model_uri: NotRequired[str]
     model_version: NotRequired[str]

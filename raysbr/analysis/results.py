@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Collection
 
+from raysbr.analysis.crossed import crossed_result, curve_points
 from raysbr.analysis.result_types import ExperimentResult, Winner
-from raysbr.analysis.studies import curve_rows, describe_variant, study_rows
+from raysbr.analysis.studies import describe_variant, study_rows
 from raysbr.analysis.sweep_result import add_sweep_result
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
@@ -41,7 +42,9 @@ def summarise(experiment: Experiment, studies: Collection[str] | None = None) ->
         result["bases"] = [describe_variant(experiment, s, s.base) for s in tables if s.base]
         result["notes"] += _undertrained_notes(result)
     if manifest.kind == "ablation":
-        result["curves"] = [r for s in chosen if s.curve for r in curve_rows(experiment, s)]
+        result["crossed"] = [crossed_result(experiment, study) for study in chosen if study.cross]
+        curves = [each for each in result["crossed"] if len(each["keys"]) == 1]
+        result["curves"] = [point for each in curves for point in curve_points(each)]
     if manifest.kind == "comparison":
         result["winners"] = _winners(experiment)
         result["notes"] += _baseline_notes(result)

@@ -1,6 +1,6 @@
 """What a reader must know about how a search went, and about its ensemble."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from raysbr.errors import InputError
@@ -8,17 +8,19 @@ from raysbr.metrics import metric_label
 from raysbr.models.registry import model_class
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import SearchPlan, Trial
+from raysbr.settings import value_text
 from raysbr.spaces.space import Space
 
 EDGE = 0.05  # of a range
 
 
-def edge_notes(who: str, trial: Trial, space: Space) -> list[str]:
+def edge_notes(who: str, trial: Trial, space: Space, keys: Collection[str]) -> list[str]:
     """An end past which the model takes no value is no edge, and neither is one of two choices."""
     edges = []
     for key, value in trial.searched.items():
         dimension = space.search[key]
-        if isinstance(value, str | bool) or len(dimension.steps) < 3 - dimension.is_continuous:
+        is_ordered = len(dimension.steps) > 2 or dimension.is_continuous
+        if key not in keys or isinstance(value, str | bool) or not is_ordered:
             continue
         ends: Sequence[Any] = sorted(dimension.choices) if dimension.choices else dimension.steps
         ordered = dimension.model_copy(update={"choices": dimension.choices and ends})
@@ -28,8 +30,7 @@ def edge_notes(who: str, trial: Trial, space: Space) -> list[str]:
             ("high", place >= 1 - EDGE, ends[-1], 1),
         ):
             if is_near and _accepts(trial, key, end + step * (1 if isinstance(end, int) else 1e-9)):
-                written = f"{value:.3g}" if isinstance(value, float) else value
-                edges.append(f"{key} {written} ({side})")
+                edges.append(f"{key} {value_text(value)} ({side})")
     if not edges:
         return []
     advice = "A wider range may hold a better value."

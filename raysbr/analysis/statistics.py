@@ -150,3 +150,8 @@ def paired_difference(
     of_windows = float(by_window.var(ddof=1)) / windows if windows > 1 else 0.0
     noise = Noise(seeds, groups, comparisons, of_a_seed, of_cases, on_cases, windows, of_windows)
     return Difference(float(by_seed.mean()), noise, margin)
+
+
+def mean_and_spread(values: list[float]) -> tuple[float | None, float | None]:
+    spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return (float(np.mean(values)) if values else None), spread

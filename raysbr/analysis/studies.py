@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from raysbr.analysis.result_types import Contrast, CurvePoint, StudyRow
+from raysbr.analysis.result_types import Contrast, StudyRow
 from raysbr.analysis.seed_results import SeedResult, seed_results
-from raysbr.analysis.statistics import case_weights, paired_difference, strata
+from raysbr.analysis.statistics import case_weights, mean_and_spread, paired_difference, strata
 from raysbr.metrics import OBJECTIVES, metric_named
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
@@ -43,7 +43,7 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
 
     epochs = [epoch.cost for refit in refits for epoch in refit.epochs]
     tests, shown = [run.metrics for run in runs], [*OBJECTIVES, *experiment.view.metrics]
-    mean, spread = _mean_and_spread([test[metric] for test in tests])
+    mean, spread = mean_and_spread([test[metric] for test in tests])
     by_window = np.mean([[each[metric] for each in run.by_window] for run in runs] or [[]], axis=0)
     first = next(s for s in experiment.manifest.searches if s.id in (*variant.searches, *base))
     return {
@@ -58,7 +58,7 @@ def describe_variant(experiment: Experiment, study: Study, variant: Variant) -> 
         "by_window": by_window.tolist(),
         "mean": mean,
         "spread": spread,
-        "test": {name: _mean_and_spread([test[name] for test in tests])[0] for name in shown},
+        "test": {name: mean_and_spread([test[name] for test in tests])[0] for name in shown},
         "seconds_per_epoch": float(np.median(epochs)) if epochs else None,
         "training_seconds": sum(trial.seconds for trial in tried + refits),
         "collapsed": sum(any(map(has_collapsed, run.refits)) for run in runs),
@@ -79,26 +79,6 @@ def study_rows(experiment: Experiment, study: Study) -> list[StudyRow]:
         else:
             row |= {"verdict": "not applicable", "note": "the same as the base on this data"}
         rows.append(row)
-    return rows
-
-
-def curve_rows(experiment: Experiment, study: Study) -> list[CurvePoint]:
-    """On validation: a curve is for choosing a setting."""
-    objective = experiment.manifest.objective
-    rows: list[CurvePoint] = []
-    for variant in study.variants:
-        winners = [w for search in variant.searches if (w := experiment.winner(search))]
-        mean, spread = _mean_and_spread([max(winner.curve(objective)) for winner in winners])
-        rows.append(
-            {
-                "study": study.name,
-                "key": str(study.curve),
-                "value": variant.value,
-                "seeds": len(winners),
-                "mean": mean,
-                "spread": spread,
-            }
-        )
     return rows
 
 
@@ -174,8 +154,3 @@ def _unfair(experiment: Experiment, variant: Variant, base: Variant) -> str | No
         return f"they have had different budgets: {' and '.join(map(str, sorted(budgets)))} trials"
     versions = {t.version for t in experiment.trials.values() if t.search in tried}
     return f"they mix raysbr {' and '.join(sorted(versions))}" if len(versions) > 1 else None
-
-
-def _mean_and_spread(values: list[float]) -> tuple[float | None, float | None]:
-    spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    return (float(np.mean(values)) if values else None), spread

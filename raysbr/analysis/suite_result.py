@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from raysbr.analysis.method import Parts, describe_method
-from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
+from raysbr.analysis.result_types import Crossed, CurvePoint, ExperimentResult, StudyRow
 
 
 class SuiteResult(TypedDict):
@@ -21,12 +21,13 @@ class SuiteResult(TypedDict):
     mean_ranks: dict[str, float]
     studies: list[StudyRow]
     curves: dict[str, list[CurvePoint]]  # by part
+    crossed: dict[str, list[Crossed]]  # by part
     method: str
     notes: list[str]
     parts: list[str]  # the experiments that it consists of
     report: str
     synced: bool
-    trials_link: NotRequired[str]
+    links: NotRequired[dict[str, str]]
 
 
 def suite_result(name: str, report: str, models: list[str], parts: Parts) -> SuiteResult:
@@ -49,14 +50,15 @@ def suite_result(name: str, report: str, models: list[str], parts: Parts) -> Sui
         "mean_ranks": _mean_ranks(rows),
         "studies": rows_of("ablation"),
         "curves": {each["name"]: each["curves"] for each in results if each.get("curves")},
+        "crossed": {each["name"]: each["crossed"] for each in results if each.get("crossed")},
         "method": describe_method(parts),
         "notes": _notes(results),
         "parts": [each["name"] for each in results],
         "report": report,
         "synced": all(each["synced"] for each in results),
     }
-    if link := results[0].get("trials_link"):
-        result["trials_link"] = link
+    if links := {key: link for each in results for key, link in each.get("links", {}).items()}:
+        result["links"] = links
     return result
 
 

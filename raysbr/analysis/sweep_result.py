@@ -1,7 +1,16 @@
 """A sweep's winner, beside its defaults and the simple baselines."""
 
+from collections.abc import Mapping, Sequence
+
+from raysbr.analysis.effects import leads_clearly, sentence, sweep_effects, too_few_note
 from raysbr.analysis.importance import importances
-from raysbr.analysis.result_types import ExperimentResult, Scores, SweepWinner, WinningMember
+from raysbr.analysis.result_types import (
+    Effect,
+    ExperimentResult,
+    Scores,
+    SweepWinner,
+    WinningMember,
+)
 from raysbr.analysis.search_notes import edge_notes, search_notes
 from raysbr.analysis.seed_results import seed_results
 from raysbr.data.dataset import describe_periods, period_name
@@ -28,6 +37,8 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     ]
     result["best"] = _best(experiment, winner) if winner else None
     result["defaults"] = {"validation": scored[0] if scored else None}
+    result["effects"] = effects = sweep_effects(search, tried, objective)
+    result["effect_sentences"] = {key: sentence(each) for key, each in effects.items()}
     result["importance"] = importances(space, own, objective)
     result["baselines"] = {each.model: _scores(experiment, each) for each in manifest.baselines}
     if winner:
@@ -35,7 +46,9 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
     if single:
         who = "The winner" if single is winner else "The best single trial"
         notes += training_notes(who, single.curve(objective), single.health)
-        notes += edge_notes(who, single, space) if single.params != space.defaults else []
+        notes += edge_notes(who, single, space, _found_keys(search, single, effects))
+    if search.explored and not effects:
+        notes.append(too_few_note(search, tried))
     notes += search_notes(experiment, search)
     baselines = {each.id: BASELINE_NAMES[each.model] for each in manifest.baselines}
     for trial in experiment.trials.values():
@@ -51,6 +64,18 @@ def add_sweep_result(result: ExperimentResult, experiment: Experiment) -> None:
             else f"No trial started from {manifest.origin}: its best trials add nothing to the "
             "defaults in this space, or the budget ended first."
         )
+
+
+def _found_keys(
+    search: SearchPlan, trial: Trial, effects: Mapping[str, Sequence[Effect]]
+) -> set[str]:
+    """The keys whose values say where the best lies. A start's or a design's values were given."""
+    space = search.spaces[trial.model]
+    others = {key: value for key, value in trial.searched.items() if key not in effects}
+    given = [space.defaults, *map(space.nearest, space.starts)]
+    was_given = any(others.items() <= each.items() for each in given)
+    leading = {key for key, each in effects.items() if leads_clearly(trial.params[key], each)}
+    return leading if was_given else leading | others.keys()
 
 
 def _scores(experiment: Experiment, search: SearchPlan) -> Scores:

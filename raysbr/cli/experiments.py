@@ -9,11 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
 from raysbr.cli import flags
 from raysbr.cli.flags import with_flags
-from raysbr.cli.output import console, print_json, print_notes, print_table
+from raysbr.cli.output import (
+    console,
+    link_steps,
+    print_json,
+    print_notes,
+    print_steps,
+    print_table,
+    summary_console,
+)
 from raysbr.data.options import DataOptions
 from raysbr.planning.options import (
     AblationOptions,
@@ -26,15 +33,6 @@ from raysbr.redaction import redact_value
 
 if TYPE_CHECKING:
     from raysbr.cli.progress import LiveProgress
-
-LEADERS = 10
-PLACES = {
-    "Report": "report",
-    "Model": "model_uri",
-    "Version": "model_version",
-    "Trials": "trials_link",
-    "Compare": "compare_link",
-}
 
 
 @with_flags
@@ -89,12 +87,12 @@ def suite(
 
     with _live_progress() as progress:
         result, tables = Suite(file, options, _command()).run_all(progress)
-    screen = console(stderr=as_json)
+    screen = summary_console(stderr=as_json)
     for table in tables:
         print_table(screen, replace(table, caption=table.caption.replace(EMPHASIS, "")))
     screen.print()
-    print_notes(screen, result["notes"])
-    _print_steps(screen, [("Report", result["report"]), ("Trials", result.get("trials_link", ""))])
+    print_notes(screen, result["notes"], wrap=True)
+    print_steps(screen, [("Report", result["report"]), *link_steps(result.get("links", {}))])
     if as_json:
         print_json(result)
 
@@ -112,30 +110,16 @@ def _live_progress() -> "Iterator[LiveProgress]":
         yield progress
 
 
-def _print_steps(screen: Console, steps: list[tuple[str, object]]) -> None:
-    for label, text in steps:
-        if text:
-            screen.print(f"{label + ':':<10}{text}", soft_wrap=True)
-
-
 def _run(options: ExperimentOptions, models: list[str], data: DataOptions, as_json: bool) -> None:
-    from raysbr.cli.next_commands import next_commands
+    from raysbr.cli.summary import print_summary
     from raysbr.experiments.driver import run_experiment
     from raysbr.experiments.preparing import prepare_job
     from raysbr.planning.request import Entry, Request
-    from raysbr.report.result_tables import result_tables
 
     entry = Entry.parse if isinstance(options, ComparisonOptions) else Entry
     with _live_progress() as progress:
         job = prepare_job(Request(options, list(map(entry, models)), data, _command()))
         finished = run_experiment(job, progress)
-    result, screen = finished.result, console(stderr=as_json)
-    for table in result_tables(finished.experiment, result, LEADERS):
-        print_table(screen, table)
-    screen.print()
-    print_notes(screen, result["notes"])
-    _print_steps(screen, [(label, result.get(key)) for label, key in PLACES.items()])
-    commands = next_commands(finished, options.results)
-    _print_steps(screen, list(zip(("Next", "Then"), commands, strict=False)))
+    print_summary(summary_console(stderr=as_json), finished, options.results)
     if as_json:
-        print_json(result)
+        print_json(finished.result)

@@ -15,7 +15,7 @@ from raysbr.redaction import printable, redact_value
 if TYPE_CHECKING:
     from raysbr.report.table import Table
 
-PIPED_WIDTH = 200
+PIPED_WIDTH, SUMMARY_WIDTH = 200, 100
 
 
 class _PlainConsole(Console):
@@ -30,13 +30,30 @@ def console(stderr: bool = False) -> Console:
     return terminal if terminal.is_terminal else _PlainConsole(**plain, width=PIPED_WIDTH)
 
 
+def summary_console(stderr: bool) -> Console:
+    screen = console(stderr)
+    screen.width = min(screen.width, SUMMARY_WIDTH)
+    return screen
+
+
+def print_steps(screen: Console, steps: Iterable[tuple[str, object]]) -> None:
+    """Links, paths and commands stay on one line, so that they can be copied."""
+    for label, text in steps:
+        if text:
+            screen.print(f"{label + ':':<9}{text}", soft_wrap=True)
+
+
+def link_steps(links: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name.capitalize(), link) for name, link in links.items()]
+
+
 def print_json(value: Mapping[str, Any]) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def print_notes(screen: Console, notes: Iterable[str]) -> None:
+def print_notes(screen: Console, notes: Iterable[str], wrap: bool = False) -> None:
     for note in notes:
-        screen.print(f"Note: {note}", style="yellow", soft_wrap=True)
+        screen.print(f"Note: {note}", style="yellow", soft_wrap=not wrap)
 
 
 def print_table(screen: Console, table: "Table") -> None:

@@ -1,11 +1,13 @@
 """Live progress: a line for each finished trial and, on a terminal, the running ones below."""
 
+from collections.abc import Mapping
+
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from raysbr.cli.output import print_notes
+from raysbr.cli.output import link_steps, print_notes, print_steps
 from raysbr.experiments.progress import Standing
 from raysbr.redaction import printable
 
@@ -24,6 +26,9 @@ class LiveProgress(Standing):
         print_notes(self.screen, notes)
         if self.screen.is_terminal:
             self.live.start()
+
+    def show_links(self, links: Mapping[str, str]) -> None:
+        print_steps(self.screen, link_steps(links))
 
     def show_ended(self, line: str, status: str) -> None:
         # A log has no live line, so each of its lines carries the outlook.

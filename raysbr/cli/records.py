@@ -1,18 +1,21 @@
 """Commands on stored experiments: `status`, `stop`, `report`, `sync` and `ui`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raysbr.cli import flags
 from raysbr.cli.flags import with_flags
-from raysbr.cli.output import console, print_json, print_notes, print_table
+from raysbr.cli.output import console, link_steps, print_json, print_notes, print_steps, print_table
 from raysbr.errors import InputError, RunError
 from raysbr.planning.options import OutOptions, StoreOptions, ViewOptions
 
 if TYPE_CHECKING:
     from raysbr.analysis.result_types import ExperimentResult
     from raysbr.record.experiment import Experiment
+    from raysbr.record.schema import Manifest
+    from raysbr.tracking.store import Store
 
 OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lists it.")]
 
@@ -163,19 +166,39 @@ def ui(
     name: OptionalName = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
 ) -> None:
-    """Serve MLflow's UI on loopback, on the store that a sweep wrote to."""
+    """Serve MLflow's UI on loopback and, given a name, open the view of its trials."""
     from raysbr.record.experiment import Experiment
     from raysbr.record.folder import Folder
+    from raysbr.tracking.browser import open_page
     from raysbr.tracking.store import UI_PORT, Store
 
-    out, tracking_uri = where.results, where.tracking_uri
-    if name and not tracking_uri:
-        tracking_uri = Experiment.open(Folder.at(out), name).manifest.tracking_uri
-    store = Store.choose(tracking_uri, out)
+    out = where.results
+    manifest = Experiment.open(Folder.at(out), name).manifest if name else None
+    store = Store.choose(where.tracking_uri or (manifest.tracking_uri if manifest else None), out)
     if store.is_server and port != UI_PORT:
         raise InputError(f"{store} is a server already, so --port does not apply")
+    screen, address = console(), store.ui_address(port)
+    links = _view_links(store, manifest, where, address) if manifest else {}
     if store.is_server:
-        console().print(f"MLflow's UI is at {store}", soft_wrap=True)
-        return
-    console().print(f"Serving {store} at http://127.0.0.1:{port}. Ctrl-C ends it.", soft_wrap=True)
-    store.serve_ui(port)
+        screen.print(f"MLflow's UI is at {store}", soft_wrap=True)
+    else:
+        screen.print(f"Serving {store} at {address}. Ctrl-C ends it.", soft_wrap=True)
+    print_steps(screen, link_steps(links))
+    if not store.is_server:
+        store.serve_ui(port, links.get("trials"))
+    elif links:
+        open_page(links["trials"])
+
+
+def _view_links(
+    store: "Store", manifest: "Manifest", where: StoreOptions, address: str
+) -> dict[str, str]:
+    """The links to an experiment's views. A store that lacks them is brought up to date first."""
+    from raysbr.tracking.views import view_links
+
+    name = manifest.tracked_as
+    if not store.experiment_with_views(name):
+        with suppress(InputError):  # Its driver is running, and writes them itself.
+            _publish(manifest.name, where, ViewOptions())
+    experiment_id = store.experiment_with_views(name)
+    return view_links(manifest, address, experiment_id) if experiment_id else {}

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from raysbr.analysis.seed_results import seed_results
 from raysbr.data.dataset import Dataset
 from raysbr.environment import in_notebook
 from raysbr.errors import RunError, Stopped, StorageError
 from raysbr.execution.resources import Compute
+from raysbr.experiments.description import description
 from raysbr.experiments.opening import open_experiment
 from raysbr.experiments.preparing import Job
 from raysbr.experiments.publishing import publish
@@ -28,6 +30,9 @@ from raysbr.search.proposals import Sampler
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
 
+if TYPE_CHECKING:
+    from raysbr.tracking.runs import RunWriter
+
 GO_ON = "Run the same command to go on"
 
 
@@ -35,6 +40,9 @@ class Observer:
     """Hears of progress. This one stays silent."""
 
     def started(self, coordinator: Coordinator, plan: Plan) -> None: ...
+
+    def linked(self, links: Mapping[str, str]) -> None:
+        """MLflow has the experiment's views. The call comes from another thread."""
 
     def changed(self, experiment: Experiment, trial: Trial) -> None: ...
 
@@ -59,7 +67,12 @@ class _Running:
         if isinstance(options, SweepOptions):
             self.register = options.register_as
             sampler = options.sampler if isinstance(options.sampler, Sampler) else None
-        self.mirror, self.is_published = Mirror(store, experiment), False
+
+        def on_first_contact(writer: "RunWriter") -> None:
+            store.describe(experiment.manifest.tracked_as, description([(experiment, None)]))
+            observer.linked(writer.links)
+
+        self.mirror, self.is_published = Mirror(store, experiment, on_first_contact), False
         held.push(self._close_mirror)
 
         def on_change(trial: Trial) -> None:

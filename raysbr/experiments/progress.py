@@ -1,5 +1,7 @@
 """Where a run stands, in words, for a terminal or a notebook to show."""
 
+from collections.abc import Mapping
+
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.experiments.driver import Observer
 from raysbr.metrics import metric_label
@@ -14,7 +16,7 @@ MOST_SHOWN = 12
 
 
 class Standing(Observer):
-    """A subclass writes the three `show` methods."""
+    """A subclass writes the `show` methods."""
 
     def __init__(self) -> None:
         self.coordinators: list[Coordinator] = []
@@ -22,6 +24,7 @@ class Standing(Observer):
         self.counted: set[tuple[str, str]] = set()  # by experiment, the searches of the budget
         self.best: dict[str, float] = {}  # of a sweep and of its baselines, by search
         self.ended = self.budget = 0
+        self.links: dict[str, str] = {}
 
     def show_start(self, heading: str, notes: list[str]) -> None: ...
 
@@ -43,6 +46,15 @@ class Standing(Observer):
             self._note_score(experiment, trial)
         verb = "Continuing" if experiment.trials else "Starting"
         self.show_start(f"{verb} the {plan.kind} {name}", experiment.manifest.notes)
+
+    def show_links(self, links: Mapping[str, str]) -> None: ...
+
+    def linked(self, links: Mapping[str, str]) -> None:
+        """A suite's parts share their links. Where no trial runs, the summary comes at once."""
+        new = {name: link for name, link in links.items() if name not in self.links}
+        if new and any(each.open_searches for each in self.coordinators):
+            self.links |= new
+            self.show_links(new)
 
     def changed(self, experiment: Experiment, trial: Trial) -> None:
         name = experiment.manifest.name

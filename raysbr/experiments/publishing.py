@@ -2,13 +2,17 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Collection, Mapping
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.analysis.results import summarise
-from raysbr.record.experiment import RESULT, Experiment, ranked
+from raysbr.analysis.seed_results import seed_results
+from raysbr.experiments.description import description
+from raysbr.record.experiment import RESULT, Experiment
 from raysbr.record.folder import Folder
 from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import REBUILD
@@ -17,7 +21,6 @@ from raysbr.training.saved import read_checked
 if TYPE_CHECKING:
     from raysbr.tracking.runs import RunWriter
 
-COMPARED_TRIALS = 10
 ARCHIVE = "tables-and-figures.zip"
 
 
@@ -58,17 +61,17 @@ def publish(
         writer.write_parent(
             "completed" if experiment.manifest.finished else "stopped", metrics, result["notes"]
         )
-        objective = experiment.manifest.objective
-        result["trials_link"] = mirror.store.trials_link(writer.experiment_id, objective)
-        leaders = ranked(experiment.search_trials(), objective)[:COMPARED_TRIALS]
-        run_ids = [writer.run_ids[trial.id] for trial in leaders if trial.id in writer.run_ids]
-        result["compare_link"] = mirror.store.compare_link(writer.experiment_id, run_ids)
+        mirror.store.describe(experiment.manifest.tracked_as, description([(experiment, whole)]))
+        if experiment.manifest.kind != "sweep":
+            writer.write_test_means(_test_means(experiment), step=len(experiment.trials))
+        result["links"] = writer.links
         writer.attach(_page_and_archive(files, REPORT), "report")
         if best and best["model"]:
             result["model_uri"] = uri = writer.attach_model(Folder.at(best["model"]))
             if register:
                 result["model_version"] = register_model(writer.client, register, uri)
 
+    whole = result.copy()
     if studies is not None:
         result |= summarise(experiment, studies)
     result["synced"] = mirror.close(conclude)
@@ -79,6 +82,16 @@ def publish(
             f"MLflow at {mirror.store} is behind ({mirror.error}). Nothing is lost. {remedy}."
         )
     return result
+
+
+def _test_means(experiment: Experiment) -> dict[str, float]:
+    """By trial. One that was tested, and has lost its lead since, has NaN."""
+    objective = experiment.manifest.objective
+    means = {str(trial.parent): math.nan for trial in experiment.trials.values() if trial.test}
+    for search in experiment.manifest.searches:
+        if runs := seed_results(experiment, search):
+            means[str(runs[0].refits[0].parent)] = fmean(run.metrics[objective] for run in runs)
+    return means
 
 
 def _page_and_archive(files: Mapping[str, bytes], page: str) -> dict[str, bytes]:

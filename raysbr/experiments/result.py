@@ -58,5 +58,11 @@ class Result:
     def curves(self) -> pd.DataFrame:
         return pd.DataFrame(self.result.get("curves", []))
 
+    @property
+    def effects(self) -> pd.DataFrame:
+        """A sweep's effects, with a row for each value of each explored key."""
+        effects = self.result.get("effects", {})
+        return pd.DataFrame([{"key": key, **row} for key in effects for row in effects[key]])
+
     def recommender(self, trust_code: bool = False, tested: bool = False) -> Recommender:
         return load_from(self.experiment, trust_code, tested)

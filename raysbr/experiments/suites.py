@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from raysbr.analysis.suite_result import SuiteResult, suite_result
 from raysbr.data.dataset import Dataset
 from raysbr.errors import InputError
+from raysbr.experiments.description import description
 from raysbr.experiments.driver import Observer, run_experiments
 from raysbr.experiments.loading import load_data
 from raysbr.experiments.preparing import Job, prepare_job
@@ -32,6 +34,7 @@ from raysbr.record.folder import Folder, is_partial
 from raysbr.report.page import REPORT
 from raysbr.report.suite_page import suite_files, suite_tables
 from raysbr.report.table import Table
+from raysbr.tracking.store import Store
 
 RESULT = "suite.json"
 
@@ -76,6 +79,10 @@ class Suite:
         tables = suite_tables(result, done)
         for name, content in suite_files(result, done, tables).items():
             folder.write(f"report/{name}", content)
+        if result["synced"]:
+            store = Store.choose(self.run.tracking_uri, self.run.results)
+            with suppress(Exception):  # Its last part's description stays, and nothing is lost.
+                store.describe(self.name, description(done))
         return result, tables
 
     @cached_property

@@ -1,5 +1,6 @@
 """The model interface."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -83,6 +84,10 @@ class NeuralModel(Model):
 
     Config: ClassVar[type[ModelConfig]] = NeuralConfig
 
+    def __init__(self, config: Any, catalogues: Sequence[Catalogue], has_time: bool) -> None:
+        super().__init__(config, catalogues, has_time)
+        self.logged_terms: dict[str, Tensor] = {}  # summed over an epoch's steps
+
     @classmethod
     def bytes_needed(cls, config: Any, items: int, fitted: Stream) -> int:
         """The item table with Adam's two moments, and a step's states and logits."""
@@ -105,6 +110,17 @@ class NeuralModel(Model):
     def forward(self, batch: Batch) -> Tensor:
         """This worker's part of the global batch's loss: the parts add up to the loss."""
         raise NotImplementedError
+
+    def log_term(self, name: str, value: Tensor) -> None:
+        """Records this worker's part of one term of the loss, which MLflow shows as `loss/NAME`."""
+        if name not in self.logged_terms and not re.fullmatch(r"\w[\w -]{0,99}", name, re.ASCII):
+            raise InputError(
+                f"log_term: {name!r} cannot be a term's name. Use up to 100 letters, digits, "
+                "spaces, dashes and underscores"
+            )
+        if value.numel() != 1:
+            raise InputError(f"log_term: {name} must be one number, not {tuple(value.shape)}")
+        self.logged_terms[name] = self.logged_terms.get(name, 0) + value.detach().float()
 
     def after_step(self) -> None:
         """Update state that has no gradient."""

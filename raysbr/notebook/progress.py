@@ -1,7 +1,7 @@
 """Progress in a notebook, as one output that is updated in place."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from raysbr.environment import in_notebook
@@ -26,6 +26,9 @@ class NotebookProgress(Standing):
         show = self.handle.update if self.headings else self.handle.display
         self.headings.append(heading)
         show({"text/plain": "\n".join(self.headings)}, raw=True)
+
+    def show_links(self, links: Mapping[str, str]) -> None:
+        self.headings += [f"{name.capitalize()}: {link}" for name, link in links.items()]
 
     def show_ended(self, line: str, status: str) -> None:
         if status == "failed":

@@ -79,7 +79,7 @@ class Declared:
             case "list":
                 values = list(value)
             case _:
-                values = [",".join(map(str, value)) if isinstance(value, list) else value]
+                values = [",".join(map(str, value)) or "none" if isinstance(value, list) else value]
         return [word for each in values for word in (self.flag, str(each))]
 
 

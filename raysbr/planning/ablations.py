@@ -1,6 +1,8 @@
 """The plan of an ablation: a search for each config and seed that its studies need."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from raysbr.data.dataset import Dataset
@@ -12,11 +14,13 @@ from raysbr.record.schema import SearchPlan, Study
 from raysbr.settings import suggestion
 from raysbr.spaces.space import Space, SpaceFile, StudyDeclaration
 
+MOST_CELLS = 1000
+
 
 def chosen_studies(
-    model: str, file: SpaceFile, names: Sequence[str]
+    model: str, file: SpaceFile, names: Sequence[str], cross: Sequence[str] = ()
 ) -> dict[str, StudyDeclaration]:
-    """The named studies or, by default, all but the curves and those on request."""
+    """The studies that are asked for or, by default, all but the crosses and those on request."""
     declared = file.ablations
     for name in names:
         if name not in declared:
@@ -24,12 +28,36 @@ def chosen_studies(
                 f"{model} has no study {name!r}{suggestion(name, declared)}. "
                 f"Its studies: {', '.join(declared) or 'none'}"
             )
-    chosen = {
-        n: s for n, s in declared.items() if n in names or not (names or s.curve or s.on_request)
-    }
+    if names or cross:
+        chosen = {name: study for name, study in declared.items() if name in names}
+    else:
+        chosen = {n: s for n, s in declared.items() if not (s.crossed or s.on_request)}
+    if cross:
+        chosen[f"cross of {', '.join(cross)}"] = StudyDeclaration(cross={key: [] for key in cross})
     if not chosen:
         raise InputError(f"the search space of {model} declares no variants under `ablations`")
-    return chosen
+    return {name: _with_values(name, study, file) for name, study in chosen.items()}
+
+
+def _with_values(name: str, study: StudyDeclaration, file: SpaceFile) -> StudyDeclaration:
+    """The study, with values for each key that it crosses."""
+    cross = {key: values or _values_of(key, file) for key, values in study.cross.items()}
+    if (cells := math.prod(map(len, cross.values()))) > MOST_CELLS:
+        raise InputError(f"the study {name!r} has {cells:,} cells, and the limit is {MOST_CELLS:,}")
+    return study.model_copy(update={"cross": cross})
+
+
+def _values_of(key: str, file: SpaceFile) -> list[Any]:
+    if curve := next((each for each in file.ablations.values() if each.curve == key), None):
+        return curve.values
+    if key in file.search:
+        return file.search[key].design_values
+    if key not in file.defaults:
+        raise InputError(f"cross: unknown key {key!r}{suggestion(key, file.defaults)}")
+    raise InputError(
+        f"cross: {key} has no curve in the space and is not searched, so it has no values. "
+        f"List them in a study, as in `cross: {{{key}: [A, B]}}`"
+    )
 
 
 class AblationPlanner:
@@ -54,14 +82,14 @@ class AblationPlanner:
 
     def plan(self, declared: Mapping[str, StudyDeclaration]) -> Plan:
         for name, study in declared.items():
-            keys = {study.curve, *study.base, *(key for v in study.variants.values() for key in v)}
+            keys = {*study.crossed, *study.base}.union(*study.variants.values())
             if "min_item_count" in keys and not self.dataset.rules.score_unknown:
                 raise InputError(
                     f"the study {name!r} sets min_item_count. Under --unknown-targets drop, a "
                     "variant would then win by discarding hard cases"
                 )
         studies = [
-            self._curve(name, study) if study.curve else self._table(name, study)
+            self._cross(name, study) if study.crossed else self._table(name, study)
             for name, study in declared.items()
         ]
         return Plan("ablation", {self.model: self.space}, list(self.searches.values()), studies)
@@ -80,14 +108,18 @@ class AblationPlanner:
             variants.append(variant_of(label, searches, applicable=applicable))
         return Study(name=name, base=base, variants=variants)
 
-    def _curve(self, name: str, study: StudyDeclaration) -> Study:
-        key, points = str(study.curve), []
-        for written in study.values:
-            changes = study.base | {key: written}
-            value = getattr(self._config(changes), key)
-            searches = self._searches(f"{key}={value}", self._space_with(changes), tested=False)
-            points.append(variant_of(str(value), searches, value=value))
-        return Study(name=name, variants=points, curve=key)
+    def _cross(self, name: str, study: StudyDeclaration) -> Study:
+        typed = {
+            key: dict.fromkeys(getattr(self._config(study.base | {key: v}), key) for v in values)
+            for key, values in study.crossed.items()
+        }
+        cells = []
+        for combination in product(*typed.values()):
+            values = dict(zip(typed, combination, strict=True))
+            label = " ".join(f"{key}={value}" for key, value in values.items())
+            searches = self._searches(label, self._space_with(study.base | values), tested=False)
+            cells.append(variant_of(label, searches, values=values))
+        return Study(name=name, variants=cells, cross=list(typed))
 
     def _config(self, changes: Mapping[str, Any]) -> Any:
         values = {**self.space.defaults, **changes}

@@ -1,5 +1,6 @@
 """What a stored experiment becomes when a command continues it, and when none may."""
 
+import shlex
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -27,10 +28,12 @@ def continued(
     experiment from this one, should it be unable to go on.
     """
     earlier = stored.manifest
-    if found := _other_settings(earlier, now, options):
+    if found := _other_settings(earlier, now, options) + _other_design(stored, now):
+        has_successor = earlier.kind == now.kind != "comparison" and not now.suite
+        start = f" To start the new one from its results, add --from {shlex.quote(earlier.name)}"
         raise InputError(
             f"{earlier.name!r} exists with other settings: {'; '.join(found[:MOST_NAMED])}. "
-            "Give another --name, or the earlier settings"
+            f"Give another --name, or the earlier settings.{start if has_successor else ''}"
         )
     if obstacle := _obstacle(stored, now):
         raise InputError(f"{earlier.name!r} cannot be continued: {obstacle}. {way_on}")
@@ -39,14 +42,14 @@ def continued(
     for search in now.searches:
         if begun := searches.get(search.id):
             search = _continued_search(search, begun, stored)
-        # A curve may share a config with a study, which must keep its label and its tests.
+        # A cross may share a config with a study, which must keep its label and its tests.
         if search.test_seeds or not begun:
             searches[search.id] = search
     studies = {study.name: study for study in earlier.studies}
     for study in now.studies:
         before = studies.get(study.name)
         extended = bool(
-            before and not study.curve and _is_extended(before, study, stored, now, shown)
+            before and not study.cross and _is_extended(before, study, stored, now, shown)
         )
         studies[study.name] = study.model_copy(update={"extended": extended})
     notes = earlier.notes + now.notes
@@ -101,6 +104,14 @@ def _other_settings(earlier: Manifest, now: Manifest, options: ExperimentOptions
     return found
 
 
+def _other_design(stored: Experiment, now: Manifest) -> list[str]:
+    """The explored keys may change until the design has begun."""
+    before, asked = (each.searches[0].explored for each in (stored.manifest, now))
+    if before.keys() == asked.keys() or not any(t.in_design for t in stored.trials.values()):
+        return []
+    return [f"--explore was {','.join(before)} and is now {','.join(asked) or 'none'}"]
+
+
 def _data_options(data: DataRecord) -> dict[str, Any]:
     return DataOptions.parse(data.options_as_prepared, "stored options").model_dump(mode="json")
 
@@ -144,11 +155,13 @@ def _continued_search(search: SearchPlan, begun: SearchPlan, stored: Experiment)
             f"{stored.manifest.name!r} has chosen its ensemble under --ensemble "
             f"{begun.most_members}. Give that, or more --trials or --hours to choose another"
         )
-    update = {
+    update: dict[str, Any] = {
         "screened_cases": begun.screened_cases,  # Its trials must stay comparable.
         "closed": begun.closed and has_same_budget,
         "starts": search.starts or begun.starts,
     }
+    if search.explored.keys() == begun.explored.keys():
+        update["explored"] = begun.explored  # Their order decides the design's rows.
     return search.model_copy(update=update)
 
 

@@ -27,6 +27,7 @@ def default_name(request: Request, plan: Plan, dataset: Dataset) -> str:
     chosen = options.model_dump(mode="json", include=set(options.keys_marked("identity")))
     if isinstance(options, SweepOptions):
         chosen["from"] = options.from_sweep
+        chosen["explore"] = sorted(plan.searches[0].explored)
         if not isinstance(options.sampler, str | None):  # A named one is in the spaces.
             chosen["sampler"] = type(options.sampler).__name__
     identity = digest([dataset.fingerprint, spaces, code_digest(), chosen])

@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from raysbr.execution.resources import Compute
 from raysbr.limits import DEFAULT_OBJECTIVE, MILLION, MOST_SEEDS
 from raysbr.options.declaration import Option, Options
+from raysbr.settings import listed_keys
 
 File: TypeAlias = str | PathLike[str]
 SpaceGiven: TypeAlias = File | Mapping[str, Any]  # a YAML file, or what one would hold
+KeysGiven: TypeAlias = Annotated[Sequence[str] | str, BeforeValidator(listed_keys)]
 DEFAULT_TRIALS, AUTO_MEMBERS, MOST_MEMBERS = 20, 5, 10
 METRICS_HELP = "such as recall_at_10, mrr_at_20 or ndcg_at_20"
 
@@ -136,6 +138,14 @@ class SweepOptions(RegistryOptions, SpaceOptions, ExperimentOptions):
             kept=True,
         ),
     ] = None
+    explore: Annotated[
+        KeysGiven | None,
+        Option(
+            "The keys whose effects it reports, or `none`. Default: the space's.",
+            "KEY,KEY",
+            kept=True,
+        ),
+    ] = None
     ensemble: Annotated[
         int | None,
         Option(
@@ -172,10 +182,13 @@ class AblationOptions(VerdictOptions, SpaceOptions, ExperimentOptions):
     studies: Annotated[
         Sequence[str],
         Option(
-            "A study to run. Repeatable. Default: all but curves and those on request.",
+            "A study to run. Repeatable. Default: all but curves, crosses and those on request.",
             "NAME",
             "--study",
         ),
+    ] = ()
+    cross: Annotated[
+        KeysGiven, Option("Train every combination of these keys' values.", "KEY,KEY")
     ] = ()
     from_sweep: Annotated[
         str | None, Option("Take its winner as the base.", "SWEEP", "--from", kept=True)

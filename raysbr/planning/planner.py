@@ -35,6 +35,8 @@ def space_choices(request: Request, origin: Origin | None) -> Choices:
     if request.model == AUTO:
         if options.space or options.preset:
             raise InputError("auto searches each model's own space: give no --space or --preset")
+        if isinstance(options, SweepOptions) and options.explore:
+            raise InputError("auto explores nothing. Name a model, whose keys --explore can vary")
         return {}
     base = origin.base if origin and isinstance(options, AblationOptions) else None
     choice = SpaceChoice.read(
@@ -117,7 +119,9 @@ def _spaces(
         if not stored or entry.key not in stored.spaces:
             continue
         has_new_preset = preset not in (None, stored.options.get("preset"))
-        files[entry] = begun = choice.as_begun(stored.spaces[entry.key], today, has_new_preset)
+        explored = list(stored.searches[0].explored)
+        begun = choice.as_begun(stored.spaces[entry.key], explored, today, has_new_preset)
+        files[entry] = begun
         given = {*stored.options.get("settings", ())}  # These would be given to a new one too.
         given |= set(choice.file.presets.get(stored.options.get("preset") or "", ()))
         if stored.options.get("epochs"):
@@ -163,4 +167,5 @@ def _ablation(
     planner = AblationPlanner(
         choice.model, base, dataset, options.seed, options.seeds, options.tune, begun
     )
-    return replace(planner.plan(chosen_studies(choice.model, today, options.studies)), notes=notes)
+    studies = chosen_studies(choice.model, today, options.studies, options.cross)
+    return replace(planner.plan(studies), notes=notes)

@@ -11,7 +11,7 @@ from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import model_class
 from raysbr.planning.data_keys import check_columns, idle_keys, searched_keys, studies_of
 from raysbr.planning.options import SpaceGiven
-from raysbr.spaces.files import load_space, stated_keys
+from raysbr.spaces.files import load_space, stated_keys, stated_sections
 from raysbr.spaces.space import Space, SpaceFile
 
 DEMONSTRATION_EPOCHS = 4  # on the simulated shop, where a first try should be quick
@@ -25,6 +25,7 @@ class SpaceChoice:
     stated: set[str]  # those, and all others that the user gave a value
     of_preset: set[str]
     from_own_file: bool
+    sections: set[str]  # that the user's own file has
     epochs: int | None
 
     @classmethod
@@ -48,6 +49,7 @@ class SpaceChoice:
             stated,
             set(file.presets.get(preset or "", ())),
             source is not None,
+            stated_sections(source or {}),
             epochs,
         )
 
@@ -80,13 +82,17 @@ class SpaceChoice:
             update={"defaults": defaults.sized(dataset.training_cases).model_dump()}
         )
 
-    def as_begun(self, stored: Space, today: SpaceFile, has_new_preset: bool) -> SpaceFile:
+    def as_begun(
+        self, stored: Space, explored: list[str], today: SpaceFile, has_new_preset: bool
+    ) -> SpaceFile:
         """The stored space, except for what the command states. A difference is refused later."""
         stated = self.stated | self.of_preset if has_new_preset else self.stated
         defaults = today.defaults | stored.defaults | {key: today.defaults[key] for key in stated}
         searched = today if self.from_own_file else stored
         search = {key: each for key, each in searched.search.items() if key not in self.fixed}
-        method = {key: getattr(searched, key) for key in ("starts", "sampler", "pruning")}
+        method = {key: getattr(searched, key) for key in ("starts", "sampler")}
+        method["pruning"] = today.pruning if "pruning" in self.sections else stored.pruning
+        method["explore"] = today.explore if "explore" in self.sections else explored
         return today.model_copy(update={"defaults": defaults, "search": search, **method})
 
 

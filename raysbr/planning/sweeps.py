@@ -6,16 +6,17 @@ from dataclasses import replace
 from raysbr.data.dataset import Dataset, FoldSpec, Period
 from raysbr.models.registry import model_class
 from raysbr.planning.auto import expected_seconds
+from raysbr.planning.explored import explored_values
 from raysbr.planning.options import AUTO_MEMBERS, DEFAULT_TRIALS, SweepOptions
 from raysbr.planning.plan import Plan, search_plan
 from raysbr.record.schema import UNLIMITED, SearchPlan, Trial
 from raysbr.search.proposals import WARM_STARTS, warm_starts
-from raysbr.spaces.space import Space
+from raysbr.spaces.space import Space, SpaceFile
 
 BASELINES = ("pop", "itemknn", "stan")
 
 
-def sweep_plan(spaces: Mapping[str, Space], dataset: Dataset, options: SweepOptions) -> Plan:
+def sweep_plan(spaces: Mapping[str, SpaceFile], dataset: Dataset, options: SweepOptions) -> Plan:
     trials = options.trials or (UNLIMITED if options.hours else DEFAULT_TRIALS)
     search = search_plan(spaces, dataset, trials, options.seed)
     search.saves_model, search.hours = True, options.hours
@@ -25,7 +26,10 @@ def sweep_plan(spaces: Mapping[str, Space], dataset: Dataset, options: SweepOpti
         search.delivered_fold = FoldSpec(periods, (), dataset.rules)
     names = (*BASELINES, "content") if dataset.log.items else BASELINES
     baselines = [_baseline(name, dataset, options.seed) for name in names]
-    if search.has_several_models:
+    if not search.has_several_models:
+        [(model, file)] = spaces.items()
+        search.explored = explored_values(model, file, options.explore, search.has_time)
+    else:
         seconds = expected_seconds(spaces, dataset)
         search.models = {
             model: search.models[model].model_copy(update={"seconds": seconds[model]})

@@ -1,6 +1,7 @@
 """Reads and writes the folder of a sweep, an ablation or a comparison."""
 
 import io
+import math
 import re
 import zipfile
 import zlib
@@ -61,6 +62,19 @@ def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
         *single[FINALISTS:],
         *(trial for trial in scored if trial.barred),
     ]
+
+
+def by_outcome(trials: Iterable[Trial], objective: str) -> list[Trial]:
+    """The best trial, the completed ones, and then the pruned ones by how far they came.
+
+    A pruned trial's score is not final, so it is ranked only against others of its epoch.
+    """
+    ordered = ranked(trials, objective)
+
+    def place(trial: Trial) -> tuple[bool, float]:
+        return bool(trial.barred), -len(trial.epochs) if trial.status == "pruned" else -math.inf
+
+    return ordered[:1] + sorted(ordered[1:], key=place)
 
 
 def best_of(trials: Iterable[Trial], objective: str) -> Trial | None:
@@ -187,10 +201,10 @@ class Experiment:
         return [t for t in self.trials.values() if t.role == Role.SEARCH and t.search in ids]
 
     def standings(self) -> list[Trial]:
-        """The searches' trials, best first, and then those that have no result."""
+        """The searches' trials in the order of `by_outcome`, and then those without a result."""
         tried = self.search_trials()
         without_result = [trial for trial in tried if trial.status in ("failed", "running")]
-        return ranked(tried, self.manifest.objective) + without_result
+        return by_outcome(tried, self.manifest.objective) + without_result
 
     def ensembles(self, search: str) -> list[Trial]:
         """A search's ensembles, oldest first. A sweep that is extended chooses another."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from raysbr.data.dataset import FoldSpec
@@ -11,6 +12,7 @@ from raysbr.data.summary import DataSummary
 from raysbr.limits import DEFAULT_OBJECTIVE
 from raysbr.metrics import Metrics
 from raysbr.models.ensemble import Member
+from raysbr.spaces.design import Rows
 from raysbr.spaces.space import Space
 from raysbr.versions import __version__
 
@@ -28,6 +30,7 @@ class Epoch(BaseModel):
     ended: float
     validation: Metrics | None = None  # under a screen, on its sample
     whole_validation: Metrics | None = None  # under a screen, if the epoch could win
+    loss_terms: dict[str, float] = {}  # that the model names, before their weights
     health: dict[str, float] = {}
     other_seconds: float = 0.0  # of setting up and scoring
     latency_ms: float | None = None  # of one request, measured after the first epoch
@@ -122,6 +125,7 @@ class Trial(BaseModel):
     objective: str = DEFAULT_OBJECTIVE
     version: str = __version__  # of the raysbr that trained it
     searched: dict[str, Any] = {}  # the params that Optuna chose or could have chosen
+    in_design: bool = False  # of its sweep, so it has a seed of its own and is never pruned
     stop_after: int | None = None  # epochs of a final fit
     saves_model: bool = False
     screen: Screen | None = None
@@ -218,6 +222,7 @@ class SearchPlan(BaseModel):
     delivered_fold: FoldSpec | None = None  # if the model that is served sees more than the tested
     screened_cases: int | None = None  # the size of its trials' sample of validation
     starts: list[dict[str, Any]] = []  # points of the space that are tried after the defaults
+    explored: dict[str, list[Any]] = {}  # the keys of its design, with their values
     hours: float | None = None
     hours_cover_finals: bool = False  # or else they only limit when a trial may start
     closed: bool = False  # its hours ran out, so it starts no trial until it is given more
@@ -255,19 +260,26 @@ class SearchPlan(BaseModel):
         return len(self.test_seeds) * self.windows + (1 if self.delivered_fold else 0)
 
 
+def design_rows(plan: SearchPlan, tried: Sequence[Trial]) -> tuple[list[Trial], Rows]:
+    """The design's trials that were trained to their end, and their rows."""
+    ended = [trial for trial in tried if trial.in_design and trial.status == "completed"]
+    rows = [[values.index(t.params[key]) for key, values in plan.explored.items()] for t in ended]
+    return ended, np.array(rows, np.intp).reshape(len(ended), len(plan.explored))
+
+
 class Variant(BaseModel):
     name: str
     searches: list[str]
     applicable: bool = True
     deterministic: bool = False
-    value: Any = None  # its place on a curve
+    values: dict[str, Any] = {}  # of the keys that its study crosses
 
 
 class Study(BaseModel):
     name: str
-    base: Variant | None = None  # a curve has none
+    base: Variant | None = None  # a crossed study has none
     variants: list[Variant]
-    curve: str | None = None
+    cross: list[str] = []  # the keys whose values it crosses; a curve has one
     margin: float | None = None  # in points
     extended: bool = False  # after its verdicts were shown
 
@@ -321,6 +333,11 @@ class Manifest(BaseModel):
     @property
     def all_searches(self) -> list[SearchPlan]:
         return self.searches + self.baselines
+
+    @property
+    def tracked_as(self) -> str:
+        """The name of its experiment in MLflow, which a suite's parts share."""
+        return self.suite or self.name
 
     @property
     def seed(self) -> int:

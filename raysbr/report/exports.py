@@ -38,14 +38,17 @@ def to_csv(table: Table) -> str:
     return output.getvalue()
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(text))
+
+
 def to_markdown(table: Table) -> str:
     def cell(text: str) -> str:
         if isinstance(text, RankedScore):
             return {1: "**{}**", 2: "<u>{}</u>"}.get(text.place, "{}").format(
                 text.score
             ) + text.mark
-        plain = isinstance(text, Number)
-        return text if plain else re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(text))
+        return text if isinstance(text, Number) else markdown_text(text)
 
     rule = ["---:" if is_numeric(table, index) else "---" for index in range(len(table.columns))]
     rows = [map(cell, table.columns), rule, *(map(cell, row) for row in table.rows)]

@@ -51,10 +51,3 @@ def new_axes(
 ) -> tuple[Figure, Axes]:
     figure = Figure(figsize=size, layout="constrained")
     return figure, figure.add_subplot(xlabel=x, ylabel=y)
-
-
-def log_axis(axis: "matplotlib.axis.Axis") -> None:
-    """Plain labels: the default ones need the maths parser."""
-    axis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("")

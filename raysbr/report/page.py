@@ -2,19 +2,23 @@
 
 import base64
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raysbr.analysis.answer import answer, findings
 from raysbr.analysis.result_types import ExperimentResult
 from raysbr.record.experiment import Experiment
 from raysbr.record.schema import model_of
 from raysbr.redaction import printable
 from raysbr.report import exports
 from raysbr.report.data_tables import summary_tables
+from raysbr.report.effect_plots import effect_plots
+from raysbr.report.effect_tables import effect_tables
 from raysbr.report.figures import Plot, style
 from raysbr.report.result_tables import leaderboard, result_tables, slice_table
 from raysbr.report.search_plots import SearchPlots
@@ -31,6 +35,7 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
     stamp = stamp_of(experiment)
     headline = result_tables(experiment, result, None)
     details = [
+        *effect_tables(result),
         slice_table(experiment),
         None if manifest.kind == "sweep" else leaderboard(experiment),
     ]
@@ -42,8 +47,11 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
     ]
 
     files = table_files(stamped[0] + stamped[1], stamp)
-    figures = _figures(experiment, result)
-    files |= {f"{each['plot'].key}.svg": base64.b64decode(each["data"]) for each in figures}
+    leading = _figures(experiment, effect_plots(result))
+    figures = _figures(experiment, _plots(experiment, result))
+    files |= {
+        f"{each['plot'].key}.svg": base64.b64decode(each["data"]) for each in leading + figures
+    }
     page = render(
         REPORT,
         manifest=manifest,
@@ -52,6 +60,9 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
         created=datetime.fromtimestamp(manifest.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         headline=stamped[0],
         details=stamped[1],
+        answer=answer(experiment, result),
+        findings=findings(result),
+        effect_figures=leading,
         figures=figures,
         audit=summary_tables(manifest.data.summary),
         configs=_configs(experiment, result),
@@ -65,17 +76,19 @@ def report_files(experiment: Experiment, result: ExperimentResult) -> dict[str, 
 def notebook_html(experiment: Experiment, result: ExperimentResult) -> str:
     tables = result_tables(experiment, result, ROWS_IN_NOTEBOOK)
     tables = tables[::-1] if result["kind"] == "sweep" else tables
-    return tables_html(tables, result["notes"], _figures(experiment, result))
+    figures = _figures(experiment, chain(effect_plots(result), _plots(experiment, result)))
+    opening = {"answer": answer(experiment, result), "findings": findings(result)}
+    return tables_html(tables, result["notes"], figures=figures, **opening)
 
 
-def tables_html(
-    tables: Sequence[Table], notes: Sequence[str], figures: Sequence[dict[str, Any]] = ()
-) -> str:
+def tables_html(tables: Sequence[Table], notes: Sequence[str], **parts: Any) -> str:
     """A part of a page, for a notebook's cell."""
-    return render("cell.html", tables=tables, notes=notes, figures=figures).decode()
+    parts = {"answer": [], "findings": {}, "figures": []} | parts
+    return render("cell.html", tables=tables, notes=notes, **parts).decode()
 
 
-def _figures(experiment: Experiment, result: ExperimentResult) -> list[dict[str, Any]]:
+def _figures(experiment: Experiment, plots: Iterator[Plot]) -> list[dict[str, Any]]:
+    """The plots are drawn as they are taken, and so in the report's style."""
     with style():
         return [
             {
@@ -83,7 +96,7 @@ def _figures(experiment: Experiment, result: ExperimentResult) -> list[dict[str,
                 "wide": plot.figure.get_figwidth() > WIDE_INCHES,
                 "data": base64.b64encode(plot.svg(stamp_of(experiment))).decode(),
             }
-            for plot in _plots(experiment, result)
+            for plot in plots
         ]
 
 
@@ -120,15 +133,15 @@ def _with_column(table: Table, stamp: str) -> Table:
     return replace(table, columns=[*table.columns, "Data"], rows=[[*r, stamp] for r in table.rows])
 
 
-def _plots(experiment: Experiment, result: ExperimentResult) -> list[Plot]:
+def _plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Plot]:
     manifest = experiment.manifest
-    plots = [] if manifest.kind == "sweep" else list(study_plots(experiment, result))
-    plots += window_plots(experiment, result)
+    if manifest.kind != "sweep":
+        yield from study_plots(experiment, result)
+    yield from window_plots(experiment, result)
     for search in manifest.searches if manifest.kind != "ablation" else []:
         if search.space.search or manifest.kind == "sweep":
             trials = experiment.search_trials(search.id) + experiment.ensembles(search.id)
-            plots += SearchPlots(search, trials, manifest.objective).all()
-    return plots
+            yield from SearchPlots(search, trials, manifest.objective).all()
 
 
 def _configs(experiment: Experiment, result: ExperimentResult) -> dict[str, str]:

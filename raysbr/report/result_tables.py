@@ -3,15 +3,18 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from raysbr.analysis.result_types import ExperimentResult, StudyRow, SweepWinner, Winner
+from raysbr.analysis.result_types import ExperimentResult, Scores, StudyRow, SweepWinner, Winner
 from raysbr.analysis.slices import sliced_scores
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.metrics import Metrics, View, metric_label
 from raysbr.models.registry import short_name
 from raysbr.record.experiment import Experiment
+from raysbr.record.labels import searched_keys
+from raysbr.report.effect_tables import cell_tables
 from raysbr.report.table import Table, number, percent, setting, span
 
 HEADLINE = ("recall_at_20", "mrr_at_20", "ndcg_at_20")
+LEADERS = 5  # trials in a terminal
 ALWAYS_SHOWN = ("repeat_bonus", "input_skip", "blend", "new_repeats")
 
 
@@ -62,8 +65,8 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
     manifest, trials = experiment.manifest, experiment.standings()
     plans = {plan.id: plan for plan in manifest.searches}
     # The best trials' keys come first, since a narrow table loses its last columns.
-    spaces = [plans[trial.search].spaces[trial.model] for trial in trials[:limit]]
-    keys = list(dict.fromkeys(key for space in spaces for key in space.search))
+    listed = [searched_keys(plans[trial.search], trial.model) for trial in trials[:limit]]
+    keys = list(dict.fromkeys(key for each in listed for key in each))
     is_auto = manifest.searches[0].has_several_models
     has_devices = any(device != "cpu" for trial in trials for device in trial.devices)
     shown = list(dict.fromkeys([manifest.objective, "recall_at_20"]))
@@ -94,6 +97,8 @@ def leaderboard(experiment: Experiment, limit: int | None = None) -> Table:
         rows.append([*(cells[column] for column in columns), *settings])
     columns += keys
     caption = "Validation, in percent, best epoch. Under ms is the time of one request."
+    if any(trial.status == "pruned" for trial in trials[:limit]):
+        caption += " A pruned trial's score is not final, so those come last."
     return Table("leaderboard", "Leaderboard", columns, rows, caption, keys[::-1])
 
 
@@ -133,20 +138,7 @@ def study_tables(result: ExperimentResult) -> list[Table]:
         tables.append(Table(title.lower(), title, columns, rows, caption, expendable))
     if len(winners := result.get("winners", {})) > 1:
         tables.append(_winners_table(winners))
-    if result.get("curves"):
-        rows = [
-            [
-                point["key"],
-                setting(point["value"]),
-                number(point["seeds"]),
-                percent(point["mean"]),
-                percent(point["spread"]),
-            ]
-            for point in result["curves"]
-        ]
-        columns = ["Setting", "Value", "Seeds", metric_label(result["objective"]), "SD"]
-        tables.append(Table("curves", "Curves", columns, rows, "Validation, in percent."))
-    return tables
+    return tables + cell_tables(result)
 
 
 def _winners_table(winners: dict[str, Winner]) -> Table:
@@ -192,10 +184,9 @@ def result_tables(
         }
         return study_tables(result) + _cutoff_tables(rows, experiment.view)
     board, shares = leaderboard(experiment, trials), result["importance"]
-    if (search := experiment.manifest.searches[0]).space.search and not search.has_several_models:
-        told = "".join(f"{key} {share:.0%}, " for key, share in shares.items())
-        importance = f"{told}cannot tell for any other key" if shares else "cannot tell for any key"
-        board = replace(board, caption=f"{board.caption} Importance: {importance}.")
+    if shares:
+        told = ", ".join(f"{key} {share:.0%}" for key, share in shares.items())
+        board = replace(board, caption=f"{board.caption} Importance: {told}.")
     tables = [board]
     if best := result["best"]:
         if "members" in best["params"]:
@@ -204,6 +195,31 @@ def result_tables(
         tested = {BASELINE_NAMES[name]: each["test"] for name, each in result["baselines"].items()}
         tables += _cutoff_tables({"winner": best["test"]} | tested, experiment.view)
     return tables
+
+
+def brief_tables(experiment: Experiment, result: ExperimentResult) -> list[Table]:
+    """The tables for a terminal. Of a sweep, they leave the details to the report."""
+    tables = result_tables(experiment, result, LEADERS)
+    if best := result.get("best"):
+        tables = [_brief_scores(result, best) if each.key == "scores" else each for each in tables]
+    return tables
+
+
+def _brief_scores(result: ExperimentResult, best: SweepWinner) -> Table:
+    scored: dict[str, Scores] = {"winner": {"validation": best["validation"], "test": best["test"]}}
+    scored["defaults"] = result["defaults"]
+    scored |= {BASELINE_NAMES[model]: each for model, each in result["baselines"].items()}
+    keys = list(dict.fromkeys([result["objective"], "recall_at_20", "mrr_at_20"]))[:2]
+    rows = [
+        [
+            name,
+            *(percent((each["validation"] or {}).get(key)) for key in keys),
+            *(percent((each.get("test") or {}).get(key)) for key in keys),
+        ]
+        for name, each in scored.items()
+    ]
+    columns = [f"{period} {metric_label(key)}" for period in ("Validation", "Test") for key in keys]
+    return Table("scores", "Scores", ["", *columns], rows)
 
 
 def _cutoff_tables(tested: Mapping[str, Metrics | None], view: View) -> list[Table]:

@@ -12,21 +12,25 @@ from matplotlib.ticker import MaxNLocator
 
 from raysbr.analysis.importance import importances
 from raysbr.metrics import metric_label
-from raysbr.record.experiment import ranked
+from raysbr.record.experiment import by_outcome, ranked
+from raysbr.record.labels import searched_keys
 from raysbr.record.schema import Role, SearchPlan, Trial
-from raysbr.report.figures import BLUE, GREEN, GREY, ORANGE, RED, Plot, log_axis, new_axes
+from raysbr.report.figures import BLUE, GREEN, GREY, ORANGE, RED, Plot, new_axes
 from raysbr.report.table import setting
 
 MOST_LINES, PANELS = 200, 6
+FEWEST_BESIDE_A_DESIGN = 30  # completed trials, for a plot of each setting
 MODEL_COLOURS = (BLUE, GREEN, RED, GREY, "#cc79a7", "#56b4e9", "#6b4c9a", "#8c6d1f", "#111111")
-COLOURS = {"completed": BLUE, "pruned": GREY}
+STAGE_COLOURS = {"search": BLUE, "design": GREEN}
 
 
 class SearchPlots:
     def __init__(self, plan: SearchPlan, trials: list[Trial], objective: str) -> None:
         self.plan, self.objective = plan, objective
         self.trials = [trial for trial in trials if trial.role == Role.SEARCH]
-        self.scored = ranked(self.trials, objective)
+        self.ended = by_outcome(self.trials, objective)
+        # A pruned trial has no final score, so only its learning curve is drawn.
+        self.scored = [t for t in self.ended if t.status == "completed" or t is self.ended[0]]
         self.ensembles = [
             t for t in ranked(trials, objective) if t.role == Role.ENSEMBLE and not t.barred
         ]
@@ -45,32 +49,39 @@ class SearchPlots:
                 *self._importance(),
                 *self._parallel(),
                 *self._settings(),
-                *self._alpha_beta(),
             )
-        if self.scored:
-            yield from (self._curves(), self._cost(), *self._latency())
+            yield self._cost()
+            yield from self._latency()
+        if any(len(trial.epochs) > 1 for trial in self.ended):
+            yield self._curves()
 
     def _plot(self, key: str, title: str, caption: str, figure: Any) -> Plot:
         return Plot(f"{self.plan.id}-{key}", f"{self.plan.label}: {title}", caption, figure)
 
     def _scatter(self, axes: Any, x: dict[str, float]) -> None:
-        """Draws the trials, coloured by outcome or, with several models, by model."""
-        colours = COLOURS
+        """Draws the trials, coloured by stage or, with several models, by model."""
+        colours = STAGE_COLOURS
         if self.plan.has_several_models:
             colours = dict(zip(self.plan.models, cycle(MODEL_COLOURS)))
         for label, colour in colours.items():
-            if ids := [t.id for t in self.scored if label in (t.status, t.model) and t.id in x]:
+            if ids := [t.id for t in self.scored if label in (_stage(t), t.model) and t.id in x]:
                 points = [x[each] for each in ids], [self.value[each] for each in ids]
                 axes.scatter(*points, color=colour, s=18, label=label)
+
+    def _varied_keys(self) -> list[str]:
+        keys = searched_keys(self.plan, self.model)
+        return [k for k in keys if len({t.searched[k] for t in self.own if k in t.searched}) > 1]
 
     def _history(self) -> Plot:
         figure, axes = new_axes("Trial", self.label)
         self._scatter(axes, {trial.id: place for place, trial in enumerate(self.trials)})
         best = np.fmax.accumulate([self.value.get(trial.id, np.nan) for trial in self.trials])
         axes.step(range(len(best)), best, where="post", color=ORANGE, label="best so far")
-        if failed := [place for place, t in enumerate(self.trials) if t.status == "failed"]:
-            lowest = [min(self.value.values())] * len(failed)
-            axes.scatter(failed, lowest, marker="x", color=RED, label="failed")
+        for status, marker, colour in (("pruned", "|", GREY), ("failed", "x", RED)):
+            if places := [place for place, t in enumerate(self.trials) if t.status == status]:
+                edge = axes.get_xaxis_transform()
+                heights = [0.02] * len(places)
+                axes.plot(places, heights, marker, color=colour, label=status, transform=edge)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         figure.legend(loc="outside lower center", ncols=4)
         caption = (
@@ -81,24 +92,20 @@ class SearchPlots:
         return self._plot("history", "search history", caption, figure)
 
     def _importance(self) -> Iterator[Plot]:
-        if not (search := self.space.search):
+        own = [trial for trial in self.ended if trial.model == self.model and not trial.in_design]
+        if not (shares := importances(self.space, own, self.objective)):
             return
-        shares = importances(self.space, self.own, self.objective)
-        keys = [*shares, *(key for key in search if key not in shares)]
         figure, axes = new_axes("Share of the variance in the trials' ranks")
-        axes.barh(keys, [shares.get(key, 0) for key in keys], color=BLUE)
-        for place in range(len(shares), len(keys)):
-            axes.text(0.01, place, "cannot tell", color=GREY, va="center")
-        axes.set(xlim=(0, 1), ylim=(len(keys) - 0.5, -0.5))
+        axes.barh(list(shares), list(shares.values()), color=BLUE, height=0.6)
+        axes.set(xlim=(0, 1), ylim=(max(len(shares), 4) - 0.5, -0.5))
         caption = (
-            f"From {len(self.own)} trials{self.of_model}. A key has a bar if it explains more than "
+            f"From {len(own)} trials{self.of_model}. A key has a bar if it explains more than "
             "the best key does on shuffled scores."
         )
         yield self._plot("importance", "parameter importance", caption, figure)
 
     def _parallel(self) -> Iterator[Plot]:
-        search, trials = self.space.search, self.own[:MOST_LINES]
-        keys = [key for key in search if any(key in trial.searched for trial in trials)]
+        search, trials, keys = self.space.search, self.own[:MOST_LINES], self._varied_keys()
         if len(keys) < 2:
             return
         figure, axes = new_axes(size=(10.6, 3.6))
@@ -115,7 +122,12 @@ class SearchPlots:
                 spot = (place + 0.05, search[key].place(value))
                 box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
                 axes.text(*spot, setting(value), fontsize=7, va="center", bbox=box)
-        axes.set(xticks=range(len(keys)), xticklabels=keys, yticks=[], xlim=(-0.2, len(keys) - 0.4))
+        # Long names take turns on two lines, or they would run into each other.
+        is_crowded = len(keys) * max(map(len, keys)) > 110
+        names = ["\n" * (is_crowded and place % 2) + key for place, key in enumerate(keys)]
+        axes.set(
+            xticks=range(len(keys)), xticklabels=names, yticks=[], xlim=(-0.2, len(keys) - 0.4)
+        )
         axes.spines[["left", "bottom"]].set_visible(False)
         figure.colorbar(shade, ax=axes, label=self.label, pad=0.01)
         caption = "The thick line is the winner. A line passes by a key that its trial did not use."
@@ -123,7 +135,10 @@ class SearchPlots:
 
     def _settings(self) -> Iterator[Plot]:
         search = self.space.search
-        if not (keys := [key for key in search if any(key in t.searched for t in self.own)]):
+        # A design's effects say more than its trials' scatter would.
+        if any(trial.in_design for trial in self.own) and len(self.own) < FEWEST_BESIDE_A_DESIGN:
+            return
+        if not (keys := self._varied_keys()):
             return
         columns = min(len(keys), PANELS)
         rows = -(-len(keys) // columns)
@@ -131,7 +146,7 @@ class SearchPlots:
         panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, key in zip(panels, keys, strict=False):
             dimension, trials = search[key], [t for t in self.own if key in t.searched]
-            colours = [ORANGE if t is self.own[0] else COLOURS[t.status] for t in trials]
+            colours = [ORANGE if t is self.own[0] else STAGE_COLOURS[_stage(t)] for t in trials]
             places = [dimension.place(trial.searched[key]) for trial in trials]
             axes.scatter(places, [self.value[trial.id] for trial in trials], c=colours, s=14)
             ticks = dimension.choices or [dimension.steps[0], dimension.steps[-1]]
@@ -140,35 +155,19 @@ class SearchPlots:
         for axes in panels[len(keys) :]:
             axes.remove()
         figure.supylabel(self.label, fontsize=9)
-        caption = "Other settings vary too. Orange is the best trial, and grey was pruned."
+        caption = "Other settings vary too. Orange is the best trial. Pruned ones are left out."
         yield self._plot("settings", f"each setting{self.of_model}", caption, figure)
-
-    def _alpha_beta(self) -> Iterator[Plot]:
-        search = self.space.search
-        if trials := [t for t in self.own if {"alpha", "beta"} <= t.searched.keys()]:
-            figure, axes = new_axes("α", "β")
-            x, y = ([trial.params[key] for trial in trials] for key in ("alpha", "beta"))
-            sizes = [70 if trial.status == "completed" else 20 for trial in trials]
-            dots = axes.scatter(x, y, c=[self.value[trial.id] for trial in trials], s=sizes)
-            for key, axis, scale in (
-                ("alpha", axes.xaxis, "xscale"),
-                ("beta", axes.yaxis, "yscale"),
-            ):
-                if search[key].log:
-                    axes.set(**{scale: "log"})
-                    log_axis(axis)
-            figure.colorbar(dots, label=self.label)
-            caption = "Other settings vary too. Small dots are pruned trials."
-            yield self._plot("alpha-beta", "α by β", caption, figure)
 
     def _curves(self) -> Plot:
         figure, axes = new_axes("Epoch", self.label)
-        for trial in reversed(self.scored[:MOST_LINES]):
+        for trial in reversed(self.ended[:MOST_LINES]):
             curve = 100 * np.array(trial.curve(self.objective))
-            colour = ORANGE if trial is self.scored[0] else COLOURS[trial.status]
+            colour = GREY if trial.status == "pruned" else STAGE_COLOURS[_stage(trial)]
+            colour = ORANGE if trial is self.ended[0] else colour
             axes.plot(range(1, len(curve) + 1), curve, ".-", color=colour, linewidth=1)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        return self._plot("curves", "learning curves", "Orange won, and grey was pruned.", figure)
+        caption = "Orange won. Any grey line was pruned, and any green one is the design's."
+        return self._plot("curves", "learning curves", caption, figure)
 
     def _cost(self) -> Plot:
         figure, axes = new_axes("Training seconds", self.label)
@@ -190,3 +189,7 @@ class SearchPlots:
         axes.set_xlim(left=0)
         figure.legend(loc="outside lower center", ncols=4)
         yield self._plot("latency", "accuracy against latency", "On one CPU thread.", figure)
+
+
+def _stage(trial: Trial) -> str:
+    return "design" if trial.in_design else "search"

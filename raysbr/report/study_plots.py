@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from raysbr.analysis.result_types import CurvePoint, ExperimentResult, StudyRow
+from raysbr.analysis.result_types import ExperimentResult, StudyRow
 from raysbr.analysis.studies import distinct_variants
 from raysbr.analysis.sweep_result import BASELINE_NAMES
 from raysbr.data.dataset import Period
 from raysbr.metrics import metric_label
 from raysbr.record.experiment import Experiment
 from raysbr.report.figures import BLUE, GREEN, GREY, RED, Plot, new_axes
-from raysbr.report.table import setting
 
 VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 
@@ -21,10 +20,6 @@ def study_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[Pl
     label, objective = metric_label(result["metric"]), metric_label(result["objective"])
     if rows := [row for row in result["rows"] if row["delta"] is not None]:
         yield _forest(rows, label, result["kind"])
-    for index, study in enumerate(dict.fromkeys(p["study"] for p in result.get("curves", []))):
-        points = [p for p in result["curves"] if p["study"] == study and p["mean"] is not None]
-        if points:
-            yield _curve(index, points, objective)
     if result["kind"] == "ablation":
         yield from _learning_curves(experiment, objective)
     if rows:
@@ -63,7 +58,7 @@ def _name(row: StudyRow, kind: str) -> str:
     return f"{row['study']}: {row['variant']}" if kind == "ablation" else row["variant"]
 
 
-def _in_percent(rows: Sequence[StudyRow | CurvePoint]) -> tuple[list[float], list[float]]:
+def _in_percent(rows: Sequence[StudyRow]) -> tuple[list[float], list[float]]:
     """Means and spreads."""
     return [100 * (r["mean"] or 0) for r in rows], [100 * (r["spread"] or 0) for r in rows]
 
@@ -83,15 +78,6 @@ def _forest(rows: list[StudyRow], label: str, kind: str) -> Plot:
     axes.set(yticks=range(len(rows)), yticklabels=names, ylim=(len(rows) - 0.5, -0.5))
     caption = "95% intervals over seeds and test sampling, corrected within each study."
     return Plot("forest", "Differences from the base", caption, figure)
-
-
-def _curve(index: int, points: list[CurvePoint], label: str) -> Plot:
-    figure, axes = new_axes(points[0]["key"], f"Validation {label} (%)")
-    means, spreads = _in_percent(points)
-    axes.errorbar(range(len(points)), means, spreads, fmt="o-", color=BLUE, capsize=3)
-    axes.set(xticks=range(len(points)), xticklabels=[setting(p["value"]) for p in points])
-    caption = "Bars are the SD over seeds." if any(spreads) else "One seed: the spread is unknown."
-    return Plot(f"curve-{index + 1}", f"Curve: {points[0]['study']}", caption, figure)
 
 
 def _learning_curves(experiment: Experiment, label: str) -> Iterator[Plot]:

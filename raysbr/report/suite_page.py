@@ -8,6 +8,7 @@ from raysbr.analysis.suite_result import SuiteResult
 from raysbr.metrics import metric_label
 from raysbr.models.registry import short_name
 from raysbr.report import exports
+from raysbr.report.effect_tables import effect_tables
 from raysbr.report.page import REPORT, render, stamp_of, table_files
 from raysbr.report.result_tables import study_tables
 from raysbr.report.table import RankedScore, Table, number, percent
@@ -64,7 +65,7 @@ def suite_tables(result: SuiteResult, parts: Parts) -> list[Table]:
     for experiment, each in parts:
         manifest = experiment.manifest
         subject = f"{short_name(manifest.searches[0].model)} on {manifest.data.name}"
-        for table in study_tables(each) if each["kind"] == "ablation" else []:
+        for table in study_tables(each) + effect_tables(each) if each["kind"] == "ablation" else []:
             title = f"{table.title} of {subject}"
             tables.append(replace(table, key=f"{each['name']}-{table.key}", title=title, wide=True))
     return [replace(table, caption=f"{table.caption} {_stamp(parts)}".strip()) for table in tables]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from raysbr.redaction import printable
+from raysbr.settings import value_text
 
 
 class Number(str):
@@ -59,6 +60,6 @@ def span(interval: Sequence[float] | None) -> Number:
 
 
 def setting(value: Any) -> str:
-    if isinstance(value, bool | str) or value is None:
-        return "" if value is None else str(value).lower() if isinstance(value, bool) else value
-    return number(value, ".3g" if isinstance(value, float) else "d")
+    if value is None:
+        return ""
+    return value_text(value) if isinstance(value, bool | str) else Number(value_text(value))

@@ -1,6 +1,7 @@
 """The next config of a search: the defaults, then the starts, and then the sampler's."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from raysbr.models.config import NeuralConfig
@@ -15,13 +16,15 @@ class Configs:
     def __init__(self, plan: SearchPlan, objective: str, sampler: Sampler | None = None) -> None:
         self.plan, self.objective, self.sampler = plan, objective, sampler
 
-    def next_point(self, model: str, tried: Sequence[Trial]) -> Point | None:
+    def next_point(
+        self, model: str, tried: Sequence[Trial], preferred: Sequence[Point] = ()
+    ) -> Point | None:
         """Values for the searched keys, or None if every config of the model has been tried."""
         space, own = self.plan.spaces[model], [trial for trial in tried if trial.model == model]
         # Neural models share their head and training, so each learns from the others' trials.
         others = [t for t in tried if t.model != model and is_neural(model) and is_neural(t.model)]
         is_new = self._novelty(model, own)
-        for point in self._starts(model, own, others):
+        for point in chain(preferred, self._starts(model, own, others)):
             if is_new(point):
                 return point
         history = own + [_moved(trial, space) for trial in others]

@@ -36,10 +36,10 @@ Sampler = optuna.samplers.BaseSampler
 def distribution(dimension: Dimension) -> BaseDistribution:
     if dimension.choices:
         return CategoricalDistribution(dimension.choices)
-    assert dimension.low is not None and dimension.high is not None
-    if isinstance(dimension.low, int):
-        return IntDistribution(dimension.low, int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+    low, high = dimension.steps[0], dimension.steps[-1]
+    if isinstance(low, int):
+        return IntDistribution(low, high, log=dimension.log, step=int(dimension.step or 1))
+    return FloatDistribution(low, high, log=dimension.log, step=dimension.step)
 
 
 def searched_defaults(space: Space) -> dict[str, Any]:
@@ -76,7 +76,11 @@ def propose(
         else _sampled(space, trials, objective, seed, sampler)
     )
     with warnings.catch_warnings(action="ignore"):
-        points = chain(islice(sampled, ATTEMPTS_AT_A_NEW_CONFIG), space.points())
+        rounded = (
+            {key: space.search[key].rounded(value) for key, value in point.items()}
+            for point in islice(sampled, ATTEMPTS_AT_A_NEW_CONFIG)
+        )
+        points = chain(rounded, space.points())
         return next(filter(is_new, islice(points, MOST_LISTED + len(trials))), None)
 
 
@@ -129,10 +133,10 @@ def ask(trial: optuna.Trial, space: Space) -> dict[str, Any]:
         match distribution(dimension):
             case CategoricalDistribution(choices=choices):
                 trial.suggest_categorical(key, choices)
-            case IntDistribution(low=low, high=high, log=log):
-                trial.suggest_int(key, low, high, log=log)
-            case FloatDistribution(low=least, high=most, log=log):
-                trial.suggest_float(key, least, most, log=log)
+            case IntDistribution(low=low, high=high, log=log, step=step):
+                trial.suggest_int(key, low, high, log=log, step=step)
+            case FloatDistribution(low=least, high=most, log=log, step=gap):
+                trial.suggest_float(key, least, most, log=log, step=gap)
     return trial.params
 
 

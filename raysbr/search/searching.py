@@ -8,6 +8,7 @@ from raysbr.record.schema import FINALISTS, Screen, SearchPlan, Trial
 from raysbr.search.budget import Budget
 from raysbr.search.configs import Configs
 from raysbr.search.costs import Costs
+from raysbr.search.exploring import Exploring
 from raysbr.search.proposals import Point, Sampler, searched_defaults
 from raysbr.search.turns import models_in_turn
 
@@ -26,6 +27,7 @@ class Search:
         self.elapsed, self.baselines = elapsed, baselines
         self.objective = experiment.manifest.objective
         self.configs = Configs(plan, self.objective, sampler)
+        self.exploring = Exploring(plan, self.objective)
         self.tried = experiment.search_trials(plan.id)
         self.slots = 1  # the most trials that have run at once
 
@@ -60,17 +62,32 @@ class Search:
             return None
         models = models_in_turn(budget.costs, earlier)
         allowed = [model for model in models if is_owed or budget.allows(model)]
-        for model in allowed:
-            if (searched := self.configs.next_point(model, earlier)) is not None:
-                return self._add(number, model, searched, rivals=earlier)
-        plan.is_spent = len(allowed) == len(plan.models)
-        return None
+        is_design = bool(allowed) and self.exploring.is_due(earlier, budget)
+        if self.exploring.waits(earlier, is_design):
+            return None
+        if not is_design:
+            preferred = self.exploring.best_combination(earlier)
+            for model in allowed:
+                if (searched := self.configs.next_point(model, earlier, preferred)) is not None:
+                    return self._add(number, model, searched, rivals=earlier)
+            if not (allowed and self.exploring.is_due(earlier, budget, is_spent=True)):
+                plan.is_spent = len(allowed) == len(plan.models)
+                return None
+        return self._design_trial(number, earlier)
 
     def close(self) -> None:
         """Records that its hours ran out, so that a restart does not search on."""
         if self.plan.hours and self.budget.trials_left:
             self.plan.closed = True
             self.experiment.save_manifest()
+
+    def _design_trial(self, number: int, earlier: Sequence[Trial]) -> Trial | None:
+        if self.exploring.waits(earlier, is_due=True):
+            return None
+        searched, seed = self.exploring.next_row(earlier)
+        trial = self._add(number, self.plan.model, searched, rivals=earlier)
+        trial.in_design, trial.seed = True, seed
+        return trial
 
     def _add(self, number: int, model: str, searched: Point, rivals: Sequence[Trial]) -> Trial:
         plan, params = self.plan, self.plan.spaces[model].defaults | searched

@@ -19,7 +19,7 @@ class Stopping:
     def stops(self, trial: Trial) -> bool:
         """Whether the trial ends after its latest epoch."""
         search, plan = self.search, self.search.plan
-        if trial.role != Role.SEARCH:
+        if trial.role != Role.SEARCH or trial.in_design:
             return False
         if search.budget.stops_running_trials:
             return True

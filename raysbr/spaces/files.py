@@ -11,8 +11,8 @@ import yaml
 from raysbr.errors import InputError
 from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import PLUGINS, model_class
-from raysbr.settings import suggestion
-from raysbr.spaces.space import Dimension, Space, SpaceFile
+from raysbr.settings import listed_keys, suggestion
+from raysbr.spaces.space import Dimension, Pruning, Space, SpaceFile
 
 SpaceSource = Path | Mapping[str, Any]  # a YAML file, or what one would hold
 
@@ -61,6 +61,9 @@ def load_space(
     chosen = {**file.defaults, **file.presets.get(preset or "", {}), **(base or {}), **fixed}
     defaults = kind.parse(chosen, f"settings of {model}").pinned().model_dump()
     search = _typed_search(kind, file, where)
+    for key in file.explore:
+        if key not in search:
+            raise InputError(f"{where}: explore: {key!r} is not searched{suggestion(key, search)}")
     space = Space(search=search).fixing(fixed)
     starts = [
         kind.parse(file.defaults | start, where).model_dump(include=set(start))
@@ -74,7 +77,12 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
     sampler = Space.parse({"sampler": name}, "the space").sampler
     ranges = [key for key, dimension in file.search.items() if dimension.is_continuous]
     if sampler == "grid" and ranges:
-        raise InputError(f"the sampler grid needs a list of choices for {', '.join(ranges)}")
+        raise InputError(
+            f"the sampler grid needs a list of choices, or a step, for {', '.join(ranges)}"
+        )
+    if sampler == "grid" and "pruning" not in file.model_fields_set:
+        # Whoever asks for every combination wants each one's final score.
+        file = file.model_copy(update={"pruning": Pruning(kind="none")})
     return file.model_copy(update={"sampler": sampler})
 
 
@@ -100,6 +108,8 @@ def _with_extended(source: SpaceSource, where: str, depth: int = 0) -> dict[str,
     if isinstance(search := merged.get("search"), dict):
         dropped = [key for key in base.get("search", ()) if search.get(key) in ("none", None)]
         merged["search"] = {key: each for key, each in search.items() if key not in dropped}
+        if "explore" in base and "explore" not in own:
+            merged["explore"] = [key for key in listed_keys(base["explore"]) if key not in dropped]
     return merged
 
 
@@ -128,6 +138,10 @@ def stated_keys(source: SpaceSource, preset: str | None) -> set[str]:
     return {*file.defaults, *file.presets.get(preset or "", {})}
 
 
+def stated_sections(source: SpaceSource) -> set[str]:
+    return _read(source)[0].model_fields_set
+
+
 def _check_overrides(kind: type[ModelConfig], file: SpaceFile, where: str) -> None:
     overrides = {"defaults": file.defaults}
     overrides |= {f"presets.{name}": each for name, each in file.presets.items()}
@@ -136,8 +150,12 @@ def _check_overrides(kind: type[ModelConfig], file: SpaceFile, where: str) -> No
         overrides[f"ablations.{name}.base"] = study.base
         for variant, changes in study.variants.items():
             overrides[f"ablations.{name}.variants.{variant}"] = study.base | changes
-        for value in study.values:
-            overrides[f"ablations.{name}.values.{value}"] = study.base | {str(study.curve): value}
+        for key, values in study.crossed.items():
+            place = f"ablations.{name}.{'values' if study.curve else 'cross'}"
+            if key not in kind.model_fields:
+                hint = suggestion(key, kind.model_fields)
+                raise InputError(f"{where}: ablations.{name}: unknown key {key!r}{hint}")
+            overrides |= {f"{place}.{key}={value}": study.base | {key: value} for value in values}
     for place, changes in overrides.items():
         kind.parse(file.defaults | changes, f"{where}: {place}")
 
@@ -163,6 +181,8 @@ def _typed_search(kind: type[ModelConfig], file: SpaceFile, where: str) -> dict[
             update |= {end: typed(key, getattr(dimension, end), place) for end in ("low", "high")}
             if isinstance(update["low"], bool):
                 raise InputError(f"{where}: {place}: give [false, true], not a range")
+            if isinstance(update["low"], int) and (dimension.step or 0) % 1:
+                raise InputError(f"{where}: {place}: give a whole step, since {key} is whole")
         search[key] = dimension.model_copy(update=update)
 
     ordered: dict[str, Dimension] = {}

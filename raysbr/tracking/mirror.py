@@ -16,9 +16,15 @@ PAUSE_SECONDS = 2.0
 
 
 class Mirror:
-    def __init__(self, store: Store, experiment: Experiment) -> None:
+    def __init__(
+        self,
+        store: Store,
+        experiment: Experiment,
+        on_first_contact: "Callable[[RunWriter], None] | None" = None,
+    ) -> None:
         configure_mlflow()
         self.store, self.experiment = store, experiment
+        self._on_first_contact = on_first_contact
         self.error: str | None = None
         self._writer: RunWriter | None = None
         self._lock = threading.Lock()
@@ -81,6 +87,9 @@ class Mirror:
         if self._writer is None:
             self._writer = RunWriter(self.store, self.experiment.manifest)
             self._writer.write_parent("running")
+            if self._on_first_contact:
+                self._on_first_contact(self._writer)
+                self._on_first_contact = None
         return self._writer
 
     def _write(self, trial: Trial, status: str) -> None:

@@ -1,9 +1,11 @@
 """Writes an experiment's trials as MLflow runs. Writing a trial again changes nothing."""
 
+import getpass
 import json
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,24 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 
 from raysbr.data.dataset import Period
 from raysbr.metrics import OBJECTIVES, Metrics
+from raysbr.models.registry import short_name
 from raysbr.record.folder import Folder
+from raysbr.record.labels import run_name
 from raysbr.record.schema import Manifest, Role, Trial
 from raysbr.tracking.registry import attach_model, flat_params, upload
 from raysbr.tracking.store import Store
+from raysbr.tracking.views import (
+    FINAL,
+    KIND_TAG,
+    LABEL_TAG,
+    STATUS_TAG,
+    TEST_MEAN,
+    view_links,
+    view_tags,
+)
 from raysbr.training.diagnosis import collapse
 
-UID_TAG, TRIAL_TAG, STATUS_TAG = "raysbr.uid", "raysbr.trial", "raysbr.status"
+UID_TAG, TRIAL_TAG = "raysbr.uid", "raysbr.trial"
 EPOCHS_TAG, NOTES_TAG = "raysbr.epochs", "raysbr.notes"
 RUN_STATUS = {
     "running": "RUNNING",
@@ -41,8 +54,8 @@ def flat_metrics(metrics: Metrics, prefix: str = "") -> dict[str, float]:
 class RunWriter:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.client, self.store, self.manifest = store.client(), store, manifest
-        self.experiment_id = store.experiment_id(self.client, manifest.suite or manifest.name)
-        self.labels = {plan.id: plan.label for plan in manifest.searches}
+        self.experiment_id = store.experiment_id(self.client, manifest.tracked_as)
+        self.plans = {plan.id: plan for plan in manifest.searches}
         self.has_windows = any(plan.windows > 1 for plan in manifest.searches)
         self.run_ids: dict[str, str] = {}
         self.written: dict[str, tuple[str, int]] = {}  # each run's status and epochs
@@ -55,15 +68,26 @@ class RunWriter:
             trial_id = run.data.tags[TRIAL_TAG].rpartition("/")[2]
             self.run_ids[trial_id], self.started[trial_id] = run.info.run_id, run.info.start_time
             status = run.data.tags.get(STATUS_TAG, "")
-            settled = run.info.status == RUN_STATUS.get(status)
+            # A run that an earlier release wrote lacks what the views show, and is written again.
+            settled = run.info.status == RUN_STATUS.get(status) and KIND_TAG in run.data.tags
             epochs = int(run.data.tags.get(EPOCHS_TAG, 0))
             self.written[trial_id] = (status if settled else "", epochs)
         params = {"seed": manifest.seed, "objective": manifest.objective}
         self.parent = parent or self._create(manifest.name, manifest.created, {})
         self._log(self.parent, params=params | {"data_fingerprint": manifest.data.fingerprint})
+        self.links = view_links(manifest, store.ui_address(), self.experiment_id)
+        present = self.client.get_experiment(self.experiment_id).tags
+        for key, view in view_tags(manifest, present).items():
+            self.client.set_experiment_tag(self.experiment_id, key, view)
+
+    def write_test_means(self, means: Mapping[str, float], step: int) -> None:
+        """`means` has, by winner, the objective's mean over all of its test seeds and windows."""
+        for trial_id in means.keys() & self.run_ids.keys():
+            mean = {TEST_MEAN + self.manifest.objective: means[trial_id]}
+            self._log(self.run_ids[trial_id], _points(mean, None, step))
 
     def write_trial(self, trial: Trial, status: str) -> None:
-        if trial.search not in self.labels:
+        if trial.search not in self.plans:
             return  # A baseline's scores go on the parent run.
         if trial.is_final_fit:
             if trial.test and trial.parent in self.run_ids:
@@ -84,13 +108,12 @@ class RunWriter:
         if trial.id not in self.run_ids:
             tags = {
                 TRIAL_TAG: f"{self.manifest.name}/{trial.id}",
-                "raysbr.label": self.labels.get(trial.search, trial.search),
                 "mlflow.parentRunId": self.parent,
             }
             self.run_ids[trial.id] = self._create(trial.id, trial.started, tags)
         run_id = self.run_ids[trial.id]
         tags = {STATUS_TAG: status, EPOCHS_TAG: str(len(trial.epochs))}
-        tags["raysbr.version.raysbr"] = trial.version
+        tags |= self._naming_tags(trial) | {"raysbr.version.raysbr": trial.version}
         if trial.hosts:
             tags |= {"raysbr.world_size": str(len(trial.hosts))}
             tags |= {"raysbr.hosts": ",".join(trial.hosts)}
@@ -98,12 +121,17 @@ class RunWriter:
             tags["raysbr.devices"] = ",".join(trial.devices)
         if trial.barred:
             tags["raysbr.cannot_win"] = trial.barred
-        if sign := collapse(trial.health, trial.curve(self.manifest.objective)):
+        objective = self.manifest.objective
+        if sign := collapse(trial.health, trial.curve(objective)):
             tags["raysbr.collapsed"] = sign
         if trial.error or written[0] == "failed":
             tags["raysbr.error"] = trial.error or ""
         params = {} if written[0] else self._params(trial)
-        self._log(run_id, self._metrics(trial, first_epoch=written[1]), params, tags)
+        metrics = self._metrics(trial, first_epoch=written[1])
+        if status == "completed":
+            final = {FINAL + objective: max(trial.curve(objective))}
+            metrics += _points(final, trial.ended, 0)
+        self._log(run_id, metrics, params, tags)
         if status != written[0]:
             self._set_status(run_id, status, trial.ended)
         self.written[trial.id] = (status, len(trial.epochs))
@@ -125,6 +153,18 @@ class RunWriter:
 
     def attach_model(self, saved: Folder) -> str:
         return attach_model(self.client, self.parent, saved)
+
+    def _naming_tags(self, trial: Trial) -> dict[str, str]:
+        manifest, plan = self.manifest, self.plans[trial.search]
+        data = f"{manifest.data.name}: " if manifest.suite else ""
+        if manifest.suite and manifest.kind == "ablation":
+            data += f"{short_name(plan.model)}, "
+        return {
+            "mlflow.runName": (data + run_name(manifest, plan, trial))[:250],
+            LABEL_TAG: data + plan.label,
+            KIND_TAG: manifest.kind,
+            "raysbr.stage": "design" if trial.in_design else str(trial.role),
+        }
 
     def _params(self, trial: Trial) -> dict[str, Any]:
         fingerprint = self.manifest.data.fingerprint
@@ -148,6 +188,7 @@ class RunWriter:
             values = {"epoch/loss": epoch.loss, "epoch/seconds": epoch.seconds}
             scores = (epoch.validation or {}).items()
             values |= {f"epoch/{key}": score for key, score in scores if key in OBJECTIVES}
+            values |= {f"loss/{name}": value for name, value in epoch.loss_terms.items()}
             values |= {f"health/{key}": value for key, value in epoch.health.items()}
             points += _points(values, epoch.ended, step)
         return points
@@ -169,6 +210,8 @@ class RunWriter:
         manifest = self.manifest
         tags = tags | {f"raysbr.version.{key}": each for key, each in manifest.versions.items()}
         tags |= {UID_TAG: manifest.uid, "raysbr.simulated": str(manifest.data.simulated).lower()}
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            tags["mlflow.user"] = getpass.getuser()
         if len(manifest.data.domains) > 1:
             tags |= {f"raysbr.domain_{n}": d for n, d in enumerate(manifest.data.domains, start=1)}
         if manifest.notes:

@@ -1,13 +1,14 @@
 """Which MLflow store is meant, and how to open it without telemetry or long waits."""
 
-import json
 import logging
 import os
+import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, unquote
 
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder, local_folder
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 SQLITE = "sqlite:///"
 DATABASES = ("postgresql", "mysql", "mssql")
 UI_PORT = 5000
+LONGEST_TAG = 5000  # characters, of an experiment's
+VIEW_TAG = "mlflow.sharedViewState."  # of an experiment, before a view's key
 REBUILD = "Delete it, and `raysbr sync NAME` writes each experiment again"
 QUIET_AND_PRIVATE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -117,30 +120,30 @@ class Store:
             client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
-    @property
-    def _ui(self) -> str:
-        return str(self).rstrip("/") if self.is_server else f"http://127.0.0.1:{UI_PORT}"
+    def describe(self, name: str, markdown: str) -> None:
+        """Sets an experiment's description, which the UI shows with its runs."""
+        client = self.client()
+        experiment_id = self.experiment_id(client, name)
+        client.set_experiment_tag(experiment_id, "mlflow.note.content", markdown[:LONGEST_TAG])
 
-    def trials_link(self, experiment_id: str, objective: str) -> str:
-        """Sorted by a metric, the table does not fold the trials under their parent."""
-        view = {
-            "workflowType": "machine_learning",
-            "searchFilter": f"metrics.{objective} >= 0",
-            "orderByKey": f"metrics.`{objective}`",
-            "orderByAsc": "false",
-        }
-        return f"{self._ui}/#/experiments/{experiment_id}/runs?{urlencode(view)}"
+    def experiment_with_views(self, name: str) -> str | None:
+        """Its id. None if the store lacks the experiment or its views, or does not answer."""
+        client = self.checked_client()
+        from mlflow.exceptions import MlflowException
 
-    def compare_link(self, experiment_id: str, run_ids: list[str]) -> str:
-        runs, experiments = (
-            quote(json.dumps(ids, separators=(",", ":"))) for ids in (run_ids, [experiment_id])
-        )
-        return f"{self._ui}/#/compare-runs?runs={runs}&experiments={experiments}"
+        with suppress(MlflowException):
+            found = client.get_experiment_by_name(name)
+            if found and found.lifecycle_stage == "active" and f"{VIEW_TAG}trials" in found.tags:
+                return str(found.experiment_id)
+        return None
 
-    def serve_ui(self, port: int) -> None:
-        """Becomes MLflow's server, on loopback, since it has no authentication."""
+    def ui_address(self, port: int = UI_PORT) -> str:
+        return str(self).rstrip("/") if self.is_server else f"http://127.0.0.1:{port}"
+
+    def checked_client(self) -> "MlflowClient":
+        """A client, or an InputError that says what is wrong with the store."""
         try:
-            self.client()
+            return self.client()
         except InputError:
             raise
         except Exception as error:
@@ -148,6 +151,12 @@ class Store:
             if self.is_damaged(cause):
                 raise InputError(f"{self.file} is damaged ({cause}). {REBUILD}") from None
             raise InputError(f"cannot open {self}: {cause}") from None
+
+    def serve_ui(self, port: int, page: str | None = None) -> None:
+        """Becomes MLflow's server, on loopback since it has no authentication, and opens `page`."""
+        self.checked_client()
+        if page:
+            subprocess.Popen([sys.executable, "-m", "raysbr.tracking.browser", page])
         command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1"]
         command += ["--port", str(port), "--workers", "1"]
         if self.artifacts:

@@ -43,6 +43,7 @@ class Fit:
         epoch = Epoch(
             loss=stats.loss, seconds=stats.seconds, cpu_seconds=stats.cpu_seconds, ended=0
         )
+        epoch.loss_terms = stats.loss_terms
         if self.validate:
             self.validate(epoch)
         epoch.health, epoch.ended, now = self.trainer.health(), time.time(), time.perf_counter()

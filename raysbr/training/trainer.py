@@ -1,6 +1,7 @@
 """One epoch of training. It knows nothing of who runs it, or of when the last one has come."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,6 +36,7 @@ class EpochStats:
     loss: float
     seconds: float
     cpu_seconds: float
+    loss_terms: dict[str, float]
 
 
 def epochs_of(config: ModelConfig) -> int:
@@ -75,6 +77,7 @@ class Learner:
         self.batcher = Batcher(cases, model.config.max_length, placement.device)
         model.read_fitted(cases)
         self.optimizer = Adam(model)
+        self.loss_terms: dict[str, float] = {}  # their means in the latest epoch
         self.heads = [each for each in model.modules() if isinstance(each, Head)]
         self.tables = [each for each in model.modules() if isinstance(each, ItemTable)]
         self.speed = partial(
@@ -134,6 +137,7 @@ class Learner:
         torch.manual_seed(int(rng.integers(2**62)) + rank)
 
         self.model.train()
+        self.model.logged_terms.clear()
         steps = -(-len(order) // config.batch_size)
         total = torch.zeros((), device=self.placement.device)
         batches = self.batcher.batches(order, config.batch_size, rank, workers)
@@ -141,7 +145,19 @@ class Learner:
             total += self.step(batch, learning_rate(config, step, steps))
         if workers > 1:
             dist.all_reduce(total)
+        self.loss_terms = {name: each / steps for name, each in self._summed_terms().items()}
         return float(total) / steps
+
+    def _summed_terms(self) -> Counter[str]:
+        """The logged terms of all workers, which need not each have met every term."""
+        parts: list[Any] = [{name: float(each) for name, each in self.model.logged_terms.items()}]
+        if self.placement.workers > 1:
+            own, parts = parts[0], [None] * self.placement.workers
+            dist.all_gather_object(parts, own)
+        summed: Counter[str] = Counter()
+        for part in parts:
+            summed.update(part)
+        return summed
 
 
 def _check_cases(config: ModelConfig, fold: Fold) -> None:
@@ -205,7 +221,14 @@ class Trainer:
         self.epoch += 1
         if not np.isfinite(loss):
             raise RunError(f"the loss became {loss} in epoch {self.epoch}")
-        return EpochStats(loss, time.perf_counter() - started, time.process_time() - cpu_started)
+        terms: Counter[str] = Counter()
+        for learner in self.learners:
+            terms.update(learner.loss_terms)
+        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+        # The record is JSON, which has no NaN.
+        return EpochStats(
+            loss, seconds, cpu_seconds, {k: v for k, v in terms.items() if np.isfinite(v)}
+        )
 
     @property
     def epochs(self) -> int:

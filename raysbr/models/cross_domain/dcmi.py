@@ -172,9 +172,11 @@ class Dcmi(NeuralModel):
             vectors = tower.vectors(own, other)
             each = tower.head.loss(vectors, own.clicks, target, candidates[-1])
             losses.append(each.sum() / max(batch.global_counts[domain], 1))
+        main = sum(losses[1:], losses[0])
+        self.log_term("main", main)
         if self.config.contrastive or self.config.has_divergence:
-            losses.append(self._auxiliary_loss(batch, encoded, candidates))
-        return sum(losses[1:], losses[0])
+            return main + self._auxiliary_loss(batch, encoded, candidates)
+        return main
 
     def scorer(self, domain: int) -> Scorer:
         tower = self.towers[domain]
@@ -193,10 +195,13 @@ class Dcmi(NeuralModel):
     ) -> Tensor:
         config, (first, second) = self.config, encoded
         paired = (first.clicks.length > 0) & (second.clicks.length > 0)
+        all_pairs = global_rows(paired.int(), batch).sum().clamp(min=1)
         total = first.session.new_zeros(())
         if config.contrastive:
             common = contrastive_losses(first.session, second.session, paired, batch, config.tau)
-            total = total + config.alpha * (common * paired).sum()
+            common = (common * paired).sum()
+            self.log_term("contrastive", common / all_pairs)
+            total = total + config.alpha * common
         if config.has_divergence:
             pairs = np.count_nonzero(first.clicks.host_length * second.clicks.host_length)
             rows = paired.nonzero_static(size=int(pairs))[:, 0]
@@ -207,6 +212,7 @@ class Dcmi(NeuralModel):
                     encoded, self.towers.values(), candidates, strict=True
                 )
             ]
-            specific = divergence_losses(shortlists[0], shortlists[1], config.divergence)
-            total = total + config.beta * specific.sum()
-        return total / global_rows(paired.int(), batch).sum().clamp(min=1)
+            specific = divergence_losses(shortlists[0], shortlists[1], config.divergence).sum()
+            self.log_term("adversarial", specific / all_pairs)
+            total = total + config.beta * specific
+        return total / all_pairs

@@ -75,16 +75,20 @@ class Ddghm(CrossDomainEncoder):
         views = self._encode_views(batch, masked=config.alpha > 0)
         vectors = [each[:, 0] for each in views]
         loss = self.head_loss(batch, vectors)
+        self.log_term("main", loss)
         if config.beta:
             margins = [
                 margin_losses(vectors[domain], batch.own_targets(domain), head, config.margin)
                 for domain, head in enumerate(self.heads)
             ]
-            loss = loss + config.beta * batch.sum_of_domain_means(margins)
+            margin = batch.sum_of_domain_means(margins)
+            self.log_term("margin", margin)
+            loss = loss + config.beta * margin
         if config.alpha:
             clean, masked = torch.cat(views).unbind(1)
             every = torch.ones_like(batch.group, dtype=torch.bool)
             contrast = contrastive_losses(clean, masked, every, batch, config.tau)
+            self.log_term("contrastive", contrast.sum() / batch.global_rows)
             loss = loss + config.alpha * contrast.sum() / batch.global_rows
         return loss
 

@@ -36,7 +36,15 @@ def manifest(stored: Json) -> Json:
         "options": options,
         "searches": list(map(_search, searches)),
         "baselines": list(map(_search, stored.get("baselines", []))),
+        "studies": list(map(_study, stored.get("studies", []))),
     }
+
+
+def _study(stored: Json) -> Json:
+    if not (key := stored.get("curve")):
+        return stored
+    cells = [each | {"values": {key: each["value"]}} for each in stored["variants"]]
+    return stored | {"cross": [key], "variants": cells}
 
 
 def _search(stored: Json) -> Json:
