@@ -70,7 +70,7 @@ def noise_clause(effects: Sequence[Effect]) -> str:
     intervals = list(filter(None, (each["interval"] for each in effects)))
     if not intervals:
         return "and one seed cannot show the noise"
-    return f"and the noise is ±{points(max(high - low for low, high in intervals) / 2)}"
+    return f"inside intervals of ±{points(max(high - low for low, high in intervals) / 2)}"
 
 
 def sentence(effects: Sequence[Effect]) -> str:

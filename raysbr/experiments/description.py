@@ -22,5 +22,6 @@ def description(parts: Sequence[tuple[Experiment, ExperimentResult | None]]) -> 
             paragraphs.append("It has not finished.")
             continue
         effects = [f"{heading}: {'; '.join(lines)}." for heading, lines in findings(result).items()]
-        paragraphs += [*answer(experiment, result), *effects, *verdicts(result)]
+        # The UI shows only the first line until it is unfolded.
+        paragraphs = [*answer(experiment, result), *paragraphs, *effects, *verdicts(result)]
     return "\n\n".join(markdown_text(printable(each)) for each in paragraphs)

@@ -14,7 +14,7 @@ from raysbr.planning.options import SpaceGiven
 from raysbr.spaces.files import load_space, stated_keys, stated_sections
 from raysbr.spaces.space import Space, SpaceFile
 
-DEMONSTRATION_EPOCHS = 4  # on the simulated shop, where a first try should be quick
+DEMONSTRATION_EPOCHS = 6  # on the simulated shop: enough to converge, and still quick
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from raysbr.training.diagnosis import collapse
 
 UID_TAG, TRIAL_TAG = "raysbr.uid", "raysbr.trial"
 EPOCHS_TAG, NOTES_TAG = "raysbr.epochs", "raysbr.notes"
+SHOWN_DIGITS = 5  # of the scores in the views, since the UI prints all that it gets
 RUN_STATUS = {
     "running": "RUNNING",
     "completed": "FINISHED",
@@ -83,7 +84,7 @@ class RunWriter:
     def write_test_means(self, means: Mapping[str, float], step: int) -> None:
         """`means` has, by winner, the objective's mean over all of its test seeds and windows."""
         for trial_id in means.keys() & self.run_ids.keys():
-            mean = {TEST_MEAN + self.manifest.objective: means[trial_id]}
+            mean = {TEST_MEAN + self.manifest.objective: round(means[trial_id], SHOWN_DIGITS)}
             self._log(self.run_ids[trial_id], _points(mean, None, step))
 
     def write_trial(self, trial: Trial, status: str) -> None:
@@ -129,7 +130,7 @@ class RunWriter:
         params = {} if written[0] else self._params(trial)
         metrics = self._metrics(trial, first_epoch=written[1])
         if status == "completed":
-            final = {FINAL + objective: max(trial.curve(objective))}
+            final = {FINAL + objective: round(max(trial.curve(objective)), SHOWN_DIGITS)}
             metrics += _points(final, trial.ended, 0)
         self._log(run_id, metrics, params, tags)
         if status != written[0]:

@@ -4,7 +4,7 @@ Their format is the UI's own, so a test opens each in a browser.
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from raysbr.record.labels import searched_keys
@@ -38,7 +38,7 @@ def view_tags(manifest: Manifest, present: Collection[str]) -> dict[str, str]:
 
 
 def view_links(manifest: Manifest, ui: str, experiment_id: str) -> dict[str, str]:
-    page = f"{ui}/#/experiments/{experiment_id}/runs?viewStateShareKey="
+    page = f"{ui}/#/experiments/{experiment_id}?viewStateShareKey="
     links = {"trials": f"{page}trials", "charts": f"{page}charts&compareRunsMode=CHART"}
     return links | {"studies": f"{page}studies"} if _is_study_of_a_suite(manifest) else links
 
@@ -58,6 +58,7 @@ def _shared(manifest: Manifest) -> State:
         "orderByKey": f"metrics.`{FINAL}{manifest.objective}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
+        "viewMaximized": True,
     }
     if manifest.kind != "sweep":
         is_tuned = any(plan.space.search for plan in manifest.searches)
@@ -74,7 +75,9 @@ def _table(manifest: Manifest) -> State:
         columns.append(f"metrics.`{TEST_MEAN}{manifest.objective}`")
     columns.append(f"tags.`{STATUS_TAG}`")
     columns += [f"params.`{key}`" for key in _keys(manifest)[:MOST_KEYS]]
-    widths = {each: max(8 * len(each.partition(".")[2]) + 24, 80) for each in columns}
+    # Narrow, so that a laptop's screen has room for the explored keys.
+    widths = {each: max(7 * len(each.partition(".")[2]) + 16, 64) for each in columns}
+    widths["runDateAndNestInfo"] = 50  # the start time, of which this leaves the status icon
     return _shared(manifest) | {
         "selectedColumns": columns,
         "columnOrder": columns,
@@ -102,28 +105,33 @@ def _charts(manifest: Manifest) -> State:
     keys = list(dict.fromkeys([*manifest.searches[0].explored, *crossed]))
     if manifest.kind == "sweep":
         keys = keys or _keys(manifest)
-    charts: list[State] = []
+    keys = keys[:MOST_CHARTED]
+    overview: list[State] = []
     if manifest.kind != "sweep":
-        charts.append({"type": "BAR", "metricKey": score})
-    if any(plan.test_seeds for plan in manifest.searches) and manifest.kind != "sweep":
-        charts.append({"type": "BAR", "metricKey": TEST_MEAN + objective})
-    if keys := keys[:MOST_CHARTED]:
-        charts.append({"type": "PARALLEL", "selectedParams": keys, "selectedMetrics": [score]})
-    for key in keys:
-        axes = {"xaxis": {"type": "PARAM", "key": key}, "yaxis": {"type": "METRIC", "key": score}}
-        charts.append({"type": "SCATTER", **axes})
-    for curve in (f"epoch/{objective}", "epoch/loss"):
-        charts.append({"type": "LINE", "metricKey": curve, "xAxisKey": "step"})
-    return _shared(manifest) | _in_one_section(charts)
+        is_tested = any(plan.test_seeds for plan in manifest.searches)
+        bars = [score, TEST_MEAN + objective] if is_tested else [score]
+        overview = [{"type": "BAR", "metricKey": each} for each in bars]
+    if keys:
+        overview.append({"type": "PARALLEL", "selectedParams": keys, "selectedMetrics": [score]})
+    against = {"type": "SCATTER", "yaxis": {"type": "METRIC", "key": score}}
+    scatters = [against | {"xaxis": {"type": "PARAM", "key": key}} for key in keys]
+    line = {"type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
+    curves = [line | {"metricKey": f"epoch/{key}"} for key in (objective, "loss")]
+    sections = {"Overview": (1, overview), "Each key": (3, scatters), "Learning": (2, curves)}
+    return _shared(manifest) | _in_sections(sections) | {"runListHidden": manifest.kind == "sweep"}
 
 
-def _in_one_section(charts: Sequence[State]) -> State:
-    """The UI adds its own charts of all other metrics in sections below."""
-    section = {"uuid": "s", "name": "Overview", "display": True, "isReordered": True}
+def _in_sections(sections: Mapping[str, tuple[int, Sequence[State]]]) -> State:
+    """Each section has a number of columns, and its charts. The UI adds its own below them."""
     return {
-        "compareRunSections": [section],
+        "compareRunSections": [
+            {"uuid": name, "name": name, "columns": columns, "display": True, "isReordered": True}
+            for name, (columns, charts) in sections.items()
+            if charts
+        ],
         "compareRunCharts": [
-            {"uuid": f"c{place}", "metricSectionId": "s", **chart}
+            {"uuid": f"{name}{place}", "metricSectionId": name, **chart}
+            for name, (_, charts) in sections.items()
             for place, chart in enumerate(charts)
         ],
         "isAccordionReordered": True,
