@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from raysbr.errors import InputError
@@ -73,14 +75,33 @@ def test_a_range_takes_its_keys_type(load):
         ("#" * (MAX_BYTES + 1), "limit of 64 KiB"),
         ("defaults: {dim: !!python/object/apply:os.getpid []}", "defaults.dim"),
         ("format: 2", "format"),
+        ("search: {dim: {low: 8, high: 9, step: 0.5}}", "search.dim: give a whole step"),
+        ("search: {dim: {low: 8, high: 9, step: 0}}", "search.dim: give a step above 0"),
+        ("search: {dim: {low: 8, high: 9, step: 1, log: true}}", "step or log"),
+        ("search: {scale: {low: 1, high: 9, step: 1e-9}}", "limit of 10,000 values"),
+        ("search: {dim: {low: 8, hihg: 9, high: 9}}", "did you mean 'high'"),
+        ("search: {dim: {low: few, high: 9}}", "search.dim.low: give a whole number or a number"),
+        ("search: {dim: [[8]]}", "search.dim.0: give true or false or"),
+        ("search: [dim]", "search: give keys with values, not"),
+        ("starts: {dim: 8}", "starts: give a list, not"),
+        ("pruning: none", "pruning: give keys with values"),
+        ("pruning: {grace_epochs: 0}", "grace_epochs: give 1 or more, not '0'"),
+        ("defaults: {memory: maybe}", "memory: give true or false, not 'maybe'"),
+        ("search: {dim: [8, 9]}\nexplore: [dimm]", "'dimm' is not searched.*did you mean 'dim'"),
+        ("explore: {dim: 8}", "explore: give a list"),
+        ("ablations: {a: {cross: [dim, fusoin]}}", "ablations.a: unknown key 'fusoin'"),
+        ("ablations: {a: {cross: {dim: [0]}}}", "ablations.a.cross.dim=0"),
         ("- dim", "must hold keys"),
         (b"# caf\xe9", "UTF-8"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_bad_space_names_the_cause(content, message, load):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=message) as raised:
         load(content)
+    assert not re.search(
+        r"Input should|Value error|valid |function-|\.(int|bool|str)\b", str(raised.value)
+    )
 
 
 def test_set_beats_the_preset_and_leaves_the_search(load):

@@ -57,7 +57,7 @@ def split_effects(scores: Scores) -> list[tuple[Scores, float | None]]:
     """Each key's deltas and, with several keys, each cell's distance from the sum of those.
 
     Each comes with half the width of its intervals, by a repeated-measures analysis: a term is
-    judged against how that same term varies between seeds. Bonferroni's correction covers them all.
+    judged against how its noisiest value varies between seeds. Bonferroni's correction covers all.
     """
     sizes, axes = scores.shape[1:], range(1, scores.ndim)
     centred = scores - scores.mean(tuple(axes), keepdims=True)
@@ -72,7 +72,7 @@ def split_effects(scores: Scores) -> list[tuple[Scores, float | None]]:
         reach = None
         if seeds > 1:
             quantile = stdtrit(max(degree, 1) * (seeds - 1), 1 - ERROR_RATE / intervals / 2)
-            reach = float(quantile * np.sqrt(term.var(0, ddof=1).mean() / seeds))
+            reach = float(quantile * np.sqrt(term.var(0, ddof=1).max() / seeds))
         found.append((term.mean(0).ravel(), reach))
     return found
 

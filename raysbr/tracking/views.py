@@ -38,7 +38,7 @@ def view_tags(manifest: Manifest, present: Collection[str]) -> dict[str, str]:
 
 
 def view_links(manifest: Manifest, ui: str, experiment_id: str) -> dict[str, str]:
-    page = f"{ui}/#/experiments/{experiment_id}?viewStateShareKey="
+    page = f"{ui}/#/experiments/{experiment_id}/runs?viewStateShareKey="
     links = {"trials": f"{page}trials", "charts": f"{page}charts&compareRunsMode=CHART"}
     return links | {"studies": f"{page}studies"} if _is_study_of_a_suite(manifest) else links
 
@@ -58,7 +58,6 @@ def _shared(manifest: Manifest) -> State:
         "orderByKey": f"metrics.`{FINAL}{manifest.objective}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
-        "viewMaximized": True,
     }
     if manifest.kind != "sweep":
         is_tuned = any(plan.space.search for plan in manifest.searches)
@@ -73,11 +72,11 @@ def _table(manifest: Manifest) -> State:
     columns = [f"metrics.`{FINAL}{manifest.objective}`"]
     if manifest.kind != "sweep":
         columns.append(f"metrics.`{TEST_MEAN}{manifest.objective}`")
-    columns.append(f"tags.`{STATUS_TAG}`")
-    columns += [f"params.`{key}`" for key in _keys(manifest)[:MOST_KEYS]]
+    params = [f"params.`{key}`" for key in _keys(manifest)[:MOST_KEYS]]
+    explored = len(manifest.searches[0].explored)
+    columns += [*params[:explored], f"tags.`{STATUS_TAG}`", *params[explored:]]
     # Narrow, so that a laptop's screen has room for the explored keys.
     widths = {each: max(7 * len(each.partition(".")[2]) + 16, 64) for each in columns}
-    widths["runDateAndNestInfo"] = 50  # the start time, of which this leaves the status icon
     return _shared(manifest) | {
         "selectedColumns": columns,
         "columnOrder": columns,

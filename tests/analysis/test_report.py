@@ -51,6 +51,7 @@ def ablation(tmp_path_factory):
     studies = {
         NAMES[0]: {"variants": dict(zip(NAMES, changes, strict=True))},
         NAMES[3]: {"curve": "tau", "values": [0.2, 0.5]},
+        NAMES[2]: {"cross": {"tau": [0.2, 0.5], "fusion": ["max", "bilinear"]}},
     }
     (folder / "space.yaml").write_text(json.dumps({"ablations": studies}))
     file = load_space("dcmi", folder / "space.yaml", fixed=SMALL)
@@ -120,8 +121,9 @@ def test_a_sweeps_report_has_every_plot(tmp_path):
     plan = partial(plan_of_sweep, "dcmi", load_space("dcmi", fixed=SMALL), trials=7)
     experiment = run_locally(plan, DATA, tmp_path, "s")
     files = report_files(experiment, summarise(experiment))
-    plots = ("history", "importance", "parallel", "alpha-beta", "curves", "cost")
+    plots = ("history", "parallel", "settings", "curves", "cost")
     assert {f"dcmi-{plot}.svg" for plot in plots} | {"leaderboard.csv", "slices.tex"} <= set(files)
+    assert "dcmi-importance.svg" not in files  # It could tell nothing.
     assert experiment.manifest.data.fingerprint in Page(files["report.html"]).text
 
 

@@ -136,7 +136,10 @@ def test_the_method_claims_only_what_the_suite_shows(write, tmp_path):
     """
     result = raysbr.run_suite(write(text), out=tmp_path / "runs")
     assert [point["value"] for point in result["curves"]["paper-shop-stamp"]] == [4, 8]
-    assert "Curves show validation" in result["method"] and "interval" not in result["method"]
+    assert (
+        "Curves and crossed studies show validation" in result["method"]
+        and "interval" not in result["method"]
+    )
 
     (tmp_path / "space.yaml").write_text("ablations: {narrow: {variants: {four: {dim: 4}}}}")
     result = raysbr.run_suite(write(text.replace("width", "narrow")), out=tmp_path / "runs")

@@ -114,7 +114,7 @@ def test_a_run_that_is_always_rejected_holds_up_no_other(tmp_path, monkeypatch):
         )
     result = raysbr.run_sweep("itemknn", trials=3, out=tmp_path, name="s").result
     _, runs = mlflow_runs(result["tracking_uri"], "s")
-    statuses = {run.info.run_name: run.info.status for run in runs}
-    assert statuses == dict.fromkeys(["s", "itemknn-0000", "itemknn-0002"], "FINISHED")
+    statuses = {run.data.tags.get("raysbr.trial"): run.info.status for run in runs}
+    assert statuses == dict.fromkeys([None, "s/itemknn-0000", "s/itemknn-0002"], "FINISHED")
     assert (result["synced"], "model_uri" in result) == (False, True)
     assert "it rejects itemknn-0001" in result["notes"][-1]

@@ -26,8 +26,10 @@ POP = trainer_for("pop", FOLD).model
 POP_CASES = case_table(FOLD, evaluate(POP, FOLD).rank)
 
 
-def coordinator_for(folder, trials, space=None, earlier=None, hours=None, limit_ms=None, **options):
-    budget = {"trials": trials, "hours": hours, "max_latency": limit_ms}
+def coordinator_for(
+    folder, trials, space=None, earlier=None, hours=None, limit_ms=None, explore=None, **options
+):
+    budget = {"trials": trials, "hours": hours, "max_latency": limit_ms, "explore": explore}
     plan = plan_of_sweep("dcmi", space or load_space("dcmi"), DATASET, **budget)
     if earlier:
         plan, budget["from_sweep"] = started_from(plan, earlier), "earlier"
@@ -49,9 +51,9 @@ def curve(params):
     return [peak * factor for factor in (0.5, 0.8, 1, 0.9, 0.7)]
 
 
-def finish(coordinator, limit=math.inf):
+def finish(coordinator, limit=math.inf, curve_of=lambda trial: curve(trial.params)):
     while limit > 0 and (trial := coordinator.next_trial()):
-        values = curve(trial.params)[: trial.stop_after]
+        values = curve_of(trial)[: trial.stop_after]
         epochs = [
             Epoch(
                 loss=1,

@@ -28,7 +28,7 @@ from tests.search.formula import (
 
 
 def test_defaults_come_first_and_the_best_epoch_is_refitted_once(tmp_path):
-    experiment = finish(coordinator_for(tmp_path, 25))
+    experiment = finish(coordinator_for(tmp_path, 25, explore="none"))
     tried = experiment.search_trials()
     assert (tried[0].params, tried[0].status) == (load_space("dcmi").defaults, "completed")
     assert {len(t.epochs) for t in tried if t.status == "pruned"} <= {1, 2, 4}
@@ -55,7 +55,7 @@ def test_a_sweep_is_not_continued_under_other_options(change, tmp_path):
 def test_tpe_learns(tmp_path):
     misses = [
         abs(t.params["dropout"] - 0.45)
-        for t in finish(coordinator_for(tmp_path, 40)).search_trials()
+        for t in finish(coordinator_for(tmp_path, 40, explore="none")).search_trials()
     ]
     assert sum(misses[20:]) / 20 < 0.12  # random search would average 0.19
 
@@ -211,9 +211,9 @@ def test_tuned_variants_get_equal_budgets_and_keep_their_difference():
 
 
 def test_curves_run_only_when_asked_for_and_never_see_the_test_set():
-    assert not any(study.curve for study in ablation("dcmi")[0].studies)
+    assert not any(study.cross for study in ablation("dcmi")[0].studies)
     plan, _ = ablation("dcmi", studies=["tau"])
-    assert [point.value for point in plan.studies[0].variants] == [0.1, 0.2, 0.5, 1.0]
+    assert [point.values["tau"] for point in plan.studies[0].variants] == [0.1, 0.2, 0.5, 1.0]
     assert not any(search.test_seeds for search in plan.searches)
 
 

@@ -78,9 +78,9 @@ def test_a_finite_space_trains_each_config_once_and_ends(sampler, space, tmp_pat
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (RANGES + "sampler: grid", "needs a list of choices for dropout"),
-        ("sampler: bayes", "sampler: Input should be 'tpe', 'gp'"),
-        ("pruning: {kind: halving}", "pruning.kind: Input should be 'asha'"),
+        (RANGES + "sampler: grid", "needs a list of choices, or a step, for dropout"),
+        ("sampler: bayes", "sampler: give 'tpe', 'gp'"),
+        ("pruning: {kind: halving}", "pruning.kind: give 'asha'"),
         ("starts: [{dropot: 0.3}]", "starts.0: unknown key 'dropot'"),
     ],
 )
@@ -115,13 +115,52 @@ def test_a_slow_trial_stops_at_once_and_cannot_win(space, tmp_path):
 @pytest.mark.parametrize(
     ("search", "edge"),
     [
-        ("dropout: {low: 0.1, high: 0.45}", "dropout 0.45 (high)"),
+        ("dropout: {low: 0.15, high: 0.45, step: 0.1}", "dropout 0.45 (high)"),
         ("dropout: [0.6, 0.45, 0.5]", "dropout 0.45 (low)"),
-        ("dropout: {low: 0.1, high: 0.6}", None),
-        ("dropout: [0.2, 0.45], recency: {low: 0, high: 1}", None),  # recency cannot be lower
+        ("dropout: {low: 0.15, high: 0.65, step: 0.1}", None),
+        ("dropout: [0.2, 0.45], recency: [0, 1, 2]", None),  # recency cannot be lower
     ],
 )
 def test_a_winner_at_the_edge_of_a_range_is_named(search, edge, space, tmp_path):
-    chosen = space(f"search: {{{search}}}\nstarts: [{{dropout: 0.45}}]")
-    notes = " ".join(summarise(finish(coordinator_for(tmp_path, 2, chosen)))["notes"])
+    chosen = space(f"search: {{{search}}}\nsampler: grid")
+    notes = " ".join(summarise(finish(coordinator_for(tmp_path, 9, chosen)))["notes"])
     assert f"edge of the space in {edge}." in notes if edge else "edge" not in notes
+
+
+def test_a_start_that_wins_says_nothing_about_the_edges(space, tmp_path):
+    chosen = space("search: {dropout: {low: 0.1, high: 0.45}}\nstarts: [{dropout: 0.45}]")
+    assert "edge" not in " ".join(summarise(finish(coordinator_for(tmp_path, 2, chosen)))["notes"])
+
+
+@pytest.mark.parametrize(("asked", "prunes"), [("", False), ("pruning: {kind: asha}", True)])
+def test_a_grid_prunes_only_if_asked(asked, prunes, space, tmp_path):
+    chosen = space(f"search: {{dropout: [0.45, 0.1, 0.7, 0.8]}}\nsampler: grid\n{asked}")
+    tried = finish(coordinator_for(tmp_path, 9, chosen)).search_trials()
+    assert any(trial.status == "pruned" for trial in tried) == prunes
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "qmc"])
+def test_proposals_keep_to_their_steps_and_to_three_digits(sampler, space, tmp_path):
+    chosen = space(
+        f"""
+        sampler: {sampler}
+        search:
+          dropout: {{low: 0.1, high: 0.75, step: 0.1}}
+          dim: {{low: 8, high: 70, step: 16}}
+          learning_rate: {{low: 1e-5, high: 0.1, log: true}}
+          decay_factor: {{low: 0.9991, high: 0.9999}}
+        """
+    )
+    proposed = [t.params for t in finish(coordinator_for(tmp_path, 9, chosen)).search_trials()[1:]]
+    assert {each["dropout"] for each in proposed} <= {0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7}
+    assert {each["dim"] for each in proposed} <= {8, 24, 40, 56}
+    assert all(p["learning_rate"] == float(f"{p['learning_rate']:.3g}") for p in proposed)
+    assert len({each["decay_factor"] for each in proposed}) > 3  # Three digits would give one.
+
+
+def test_a_pruned_trial_is_listed_after_every_completed_one(space, tmp_path):
+    experiment = finish(coordinator_for(tmp_path, 9, space(RANGES)))
+    pruned = next(trial for trial in experiment.search_trials() if trial.status == "pruned")
+    completed = [t for t in experiment.standings() if t.status == "completed"]
+    pruned.epochs[0].validation["mrr_at_20"] = max(completed[-1].curve("mrr_at_20")) + 1e-6
+    assert experiment.standings()[: len(completed)] == completed

@@ -128,7 +128,7 @@ def test_a_sweep_shows_the_baselines_and_says_when_one_leads(tmp_path, cli):
     for model, scores in result["baselines"].items():
         assert scores["validation"] == raysbr.train_model(model, "log.csv")["validation"]
         assert scores["test"] == raysbr.train_model(model, "log.csv", final=True)["test"]
-    assert "test: STAN" in stderr
+    assert "for the best baseline" in stderr and "\nSTAN " in stderr
     assert sum("The winner is behind untuned" in note for note in result["notes"]) == 1
 
 

@@ -108,7 +108,9 @@ def test_auto_s_ensemble_is_logged_and_served_by_mlflow(tmp_path, monkeypatch):
     result = raysbr.run_sweep("auto", trials=5, name="auto", **options)
     assert_whole(tmp_path, "auto", 5)
     best, (client, runs) = result.result["best"], mlflow_runs(result.result["tracking_uri"], "auto")
-    [run] = [each.data for each in runs if each.info.run_name == best["trial"]]
+    [run] = [
+        each.data for each in runs if each.data.tags.get("raysbr.trial", "").endswith(best["trial"])
+    ]
     assert run.params["member_1.model"] == best["members"][0]["model"]
     assert run.metrics["test/mrr_at_20"] == best["test"]["mrr_at_20"]
     _, parent, path = result.result["model_uri"].split("/", 2)
