@@ -91,6 +91,8 @@ def too_few_note(plan: SearchPlan, tried: Sequence[Trial]) -> str:
     needed = max(fewest_trials(sizes), len(tried) + missing)
     if len(designed) + missing > fewest_rows(sizes):  # Some failed, so the design must grow.
         needed = max(needed, round((len(designed) + missing) / DESIGN_SHARE))
+    if needed <= plan.trials and not plan.closed:
+        return f"The effects of {', '.join(plan.explored)} will come when the design has ended."
     return (
         f"Too few trials for the effects of {', '.join(plan.explored)}: --trials {needed} would do."
     )

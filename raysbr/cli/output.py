@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from raysbr.report.table import Table
 
 PIPED_WIDTH, SUMMARY_WIDTH = 200, 100
+NARROWEST = 6  # a column of text, which folds
 
 
 class _PlainConsole(Console):
@@ -80,7 +81,15 @@ def print_table(screen: Console, table: "Table") -> None:
     for row in table.rows:
         shown.add_row(*(row[index] for index in widths))
     screen.print()
-    screen.print(shown)
+    # A number is never cut, even if its row then runs over.
+    least = sum(width if is_numeric(table, index) else NARROWEST for index, width in widths.items())
+    if least > screen.width:
+        shown.width = sum(widths.values())
+    screen.print(shown, crop=False)
+    if "Note" in table.columns and (place := table.columns.index("Note")) not in widths:
+        for row in table.rows:
+            if row[place]:
+                screen.print(f"{': '.join(row[:2])}: {row[place]}.")
     if table.caption:
         screen.print(table.caption, style="dim")
 

@@ -134,7 +134,7 @@ def study_tables(result: ExperimentResult) -> list[Table]:
         if any(row["verdict"] == "equivalent" for row in result["rows"]):
             caption += " Equivalent means that the interval lies inside the study's margin."
         title = "Ablations" if result["kind"] == "ablation" else "Comparison"
-        expendable = ["s/epoch", metric_label(other), "Seeds", "SD", "Note", "Detectable"]
+        expendable = ["Note", "s/epoch", metric_label(other), "Seeds", "SD", "Detectable"]
         tables.append(Table(title.lower(), title, columns, rows, caption, expendable))
     if len(winners := result.get("winners", {})) > 1:
         tables.append(_winners_table(winners))

@@ -49,7 +49,7 @@ def window_plots(experiment: Experiment, result: ExperimentResult) -> Iterator[P
         for place, values in enumerate(lines.values())
     ]
     axes.set(xticks=range(len(starts)), xticklabels=starts)
-    figure.legend(drawn, list(lines), loc="outside right upper")
+    figure.legend(drawn, list(lines), loc="outside right center")
     caption = "Each window's models were fitted on all that came before it. Mean over seeds."
     yield Plot("windows", "The score over time", caption, figure)
 
@@ -93,7 +93,7 @@ def _learning_curves(experiment: Experiment, label: str) -> Iterator[Plot]:
         mean = 100 * np.mean([run[: min(map(len, runs))] for run in runs], axis=0)
         lines += axes.plot(range(1, len(mean) + 1), mean, ".-" if index < 10 else ".--")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(lines, list(curves), loc="outside right upper")
+    figure.legend(lines, list(curves), loc="outside right center")
     yield Plot("learning-curves", "Learning curves", "Mean over seeds.", figure)
 
 

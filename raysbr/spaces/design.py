@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 SETTLING_SHARE, DESIGN_SHARE = 0.25, 0.5  # of a sweep's budget
 LARGEST_SHARE = 0.7  # that the smallest design may take
-RESTARTS = 12  # of the search for the first rows, which are all that a small sweep gets
+RESTARTS, SMALL = 12, 30  # The first rows of a small design are sought afresh this often.
 MAIN_VARIANCE, PAIR_VARIANCE = 1000, 10  # expected of effects, over that of the noise
 
 Rows = NDArray[np.intp]
@@ -50,7 +50,7 @@ def balanced_rows(sizes: Sequence[int], seed: int) -> Iterator[list[int]]:
     rows = np.empty((0, len(sizes)), np.intp)
     for start in count(0, block):
         tries = []
-        for _ in range(1 if start else RESTARTS):
+        for _ in range(RESTARTS if start == 0 and block <= SMALL else 1):
             columns = [_with_rounds(*pair, block, rng) for pair in zip(ahead, sizes, strict=True)]
             tries.append((_improve(columns, sizes, start, block, rows), columns))
         columns = max(tries, key=lambda pair: pair[0])[1]

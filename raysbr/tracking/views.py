@@ -15,6 +15,8 @@ STATUS_TAG, LABEL_TAG, KIND_TAG = "raysbr.status", "raysbr.label", "raysbr.kind"
 FINAL, TEST_MEAN = "final/", "test_mean/"  # prefixes of metrics
 # MLflow refuses a longer tag, so a view has no more than this of a large space.
 MOST_KEYS, MOST_CHARTED = 16, 6
+# At its width in the view, the second shows only the icon of a run's status.
+NAME_COLUMN, STARTED_COLUMN = "attributes.`Run Name`", "runDateAndNestInfo"
 State = dict[str, Any]
 
 
@@ -76,10 +78,11 @@ def _table(manifest: Manifest) -> State:
     explored = len(manifest.searches[0].explored)
     columns += [*params[:explored], f"tags.`{STATUS_TAG}`", *params[explored:]]
     # Narrow, so that a laptop's screen has room for the explored keys.
-    widths = {each: max(7 * len(each.partition(".")[2]) + 16, 64) for each in columns}
+    widths = {NAME_COLUMN: 190 if manifest.kind == "sweep" else 330, STARTED_COLUMN: 42}
+    widths |= {each: max(7 * len(each.partition(".")[2]) + 20, 64) for each in columns}
     return _shared(manifest) | {
         "selectedColumns": columns,
-        "columnOrder": columns,
+        "columnOrder": list(widths),
         "columnWidths": widths,
     }
 

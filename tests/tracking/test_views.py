@@ -74,7 +74,7 @@ def open_link(printed, served):
             link = re.search(rf"^{label}: +(\S+)$", printed[1][name].stdout, re.MULTILINE)[1]
             for context in browser.contexts:
                 context.close()
-            page = browser.new_page(viewport={"width": 1920, "height": 1080})
+            page = browser.new_page(viewport={"width": 1440, "height": 1000})
             page.goto(link.replace(f":{UI_PORT}/", f":{served}/"))
             return page
 
@@ -90,6 +90,14 @@ def scores(page, metric="final/mrr_at_20"):
     cells = page.locator(f'[role="gridcell"][col-id="metrics.`{metric}`"]')
     expect(cells.filter(has_text="0.").first).to_be_in_viewport()
     return [cell.inner_text() for cell in sorted(cells.all(), key=lambda c: c.bounding_box()["y"])]
+
+
+def scroll_to(page, title):
+    """The UI draws only the charts that are near the screen."""
+    heading = page.get_by_role("heading", name=title)
+    page.mouse.move(600, 900)
+    wait_for(lambda: heading.count() or page.mouse.wheel(0, 50), 60)
+    heading.first.scroll_into_view_if_needed()
 
 
 def test_the_links_come_at_the_start_and_ui_opens_the_first(printed, served):
@@ -126,8 +134,9 @@ def test_runs_have_telling_names_a_user_and_each_term_of_the_loss(printed):
 
 def test_a_sweeps_table_has_the_best_first_and_the_explored_keys(printed, open_link):
     page = open_link("sweep", "Trials")
-    for key in ["final/mrr_at_20", *EXPLORED, "raysbr.status"]:
+    for key in ["final/mrr_at_20", *EXPLORED]:
         expect(header(page, key)).to_be_in_viewport()
+    expect(header(page, "raysbr.status")).to_be_attached()
     shown = [float(text) for text in scores(page) if text != "-"]
     assert len(shown) > 10 and shown == sorted(shown, reverse=True)
     best = re.search(r"^winner +(\S+)", printed[1]["sweep"].stdout, re.MULTILINE)[1]
@@ -139,7 +148,7 @@ def test_a_sweeps_charts_have_the_explored_keys_and_the_curves(open_link):
     for key in [*EXPLORED, "final/mrr_at_20"]:
         expect(page.locator(".parcoords").get_by_text(key, exact=True).first).to_be_in_viewport()
     for title in [*(f"{key} vs. final/mrr_at_20" for key in EXPLORED), "epoch/mrr_at_20"]:
-        page.get_by_role("heading", name=title).first.scroll_into_view_if_needed()
+        scroll_to(page, title)
     expect(page.locator(".scatterlayer .js-line").first).to_be_attached()
 
 
