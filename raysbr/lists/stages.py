@@ -108,10 +108,10 @@ class ReleasedOnly(Stage):
     def changes(self, cases: Cases, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         if not len(self.dates):
             return np.zeros(len(rows), bool)
-        return cases.request_times(self.domain, rows) < self.dates.max()
+        return cases.request_times(rows) < self.dates.max()
 
     def apply(self, lists: Lists) -> Lists:
-        asked_at = lists.cases.request_times(self.domain, lists.rows)
+        asked_at = lists.cases.request_times(lists.rows)
         allowed = np.ones(lists.scores.shape, bool)
         allowed[:, self.dated] = asked_at[:, None] >= self.dates
         return lists.keeping(allowed)

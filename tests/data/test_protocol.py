@@ -9,6 +9,8 @@ import pytest
 from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.prepare import inspect_data, prepare
+from raysbr.data.shop import Shop
+from raysbr.data.simulator import simulate
 from raysbr.errors import InputError
 from tests.helpers import fold_of
 
@@ -246,3 +248,13 @@ def test_repeats_are_found_alike_in_parts(clicks, load, monkeypatch):
     monkeypatch.setattr("raysbr.data.protocol.folds.SORTED_AT_ONCE", 7)
     assert fold_of(dataset).fitted.repeat.tolist() == whole.tolist()
     assert whole.sum() == expected
+
+
+def test_a_request_is_made_at_the_last_click_of_either_domain(load):
+    log = simulate(Shop(domains=2, sessions=60, items=8))
+    log["timestamp"] = 1_700_000_000 + log.index
+    fold = fold_of(load(log))
+    cases = fold.scored
+    asked = cases.request_times(np.arange(len(cases))) // 10**6 - 1_700_000_000
+    targets = [fold.catalogues[d].ids[t] for d, t in zip(cases.domain, cases.target, strict=True)]
+    assert log.item_id[asked + 1].tolist() == targets

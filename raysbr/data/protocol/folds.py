@@ -97,14 +97,18 @@ class Cases:
             self.domain, [s.time[s.end - 1] for s in self.streams if s.time is not None]
         )
 
-    def request_times(self, domain: int, rows: NDArray[np.intp]) -> NDArray[np.int64]:
-        """When these cases' lists are asked for: at their last click or, without times, now."""
+    def request_times(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        """When these cases' lists are asked for: at their last click in any domain, or else now."""
         if self.asked_at is not None:
             return self.asked_at[rows]
-        clicks = (self.with_unknown or self.streams)[domain]
-        if clicks.time is None:
-            return np.full(len(rows), now())
-        return clicks.time[clicks.end[rows] - 1]
+        latest = np.full(len(rows), np.iinfo(np.int64).min)
+        for clicks in self.with_unknown or self.streams:
+            if clicks.time is None:
+                return np.full(len(rows), now())
+            has_input = clicks.end[rows] > clicks.start[rows]
+            last = clicks.time[clicks.end[rows][has_input] - 1]
+            latest[has_input] = np.maximum(latest[has_input], last)
+        return latest
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Cases":
         streams, with_unknown = (

@@ -87,10 +87,7 @@ class Gru(nn.Module):
 
 
 class Attention(nn.Module):
-    """Each click's weight, `q .
-
-    sigmoid(W1 local + W2 state)`. `local` is one vector for each row.
-    """
+    """Each click's weight, `q . sigmoid(W1 local + W2 state)`, with a `local` for each row."""
 
     def __init__(self, dim: int, local_dim: int) -> None:
         super().__init__()
