@@ -49,13 +49,15 @@ file_mounts:
   ~/raysbr/README.md: README.md
 rsync_exclude: ["**/__pycache__"]
 
+# A large cluster needs more open files than most shells allow.
 head_start_ray_commands:
   - ray stop
   - >-
+    ulimit -n 65536;
     ray start --head --port=6379 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml
   - bash ~/raysbr/cluster/start_mlflow.sh
 
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

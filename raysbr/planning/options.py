@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from raysbr.environment import lasting
 from raysbr.execution.resources import Compute
 from raysbr.limits import DEFAULT_OBJECTIVE, MILLION, MOST_SEEDS
 from raysbr.options.declaration import Option, Options
@@ -44,7 +45,7 @@ class OutOptions(Options):
 
     @property
     def results(self) -> str:
-        return fspath(self.out)
+        return lasting(fspath(self.out))
 
 
 class StoreOptions(OutOptions):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pyarrow import fs
 
+from raysbr.environment import lasting
 from raysbr.errors import InputError, StorageError
 from raysbr.redaction import describe, redact, remember_secrets
 
@@ -128,9 +129,9 @@ def _replace(target: Path, content: bytes) -> None:
 
 def local_folder(out: str) -> Path:
     """Where the data cache and MLflow's SQLite store lie: neither can live in S3."""
-    return Path("runs" if "://" in out else out).expanduser().resolve()
+    return Path(lasting("runs") if "://" in out else out).expanduser().resolve()
 
 
 def results_folder(out: str | os.PathLike[str] | None) -> str:
     """Of a Python call, which reads the same variable as the command line."""
-    return os.environ.get("RAYSBR_OUT", "runs") if out is None else os.fspath(out)
+    return lasting(os.environ.get("RAYSBR_OUT", "runs") if out is None else os.fspath(out))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
+from raysbr.environment import lasting
 from raysbr.errors import InputError
 from raysbr.record.folder import Folder, local_folder
 from raysbr.redaction import describe, redact_value, remember_secrets
@@ -54,7 +55,7 @@ class Store:
         uri = uri or SQLITE + quote(str(ours))
         if uri.startswith(SQLITE):
             path, *options = uri.removeprefix(SQLITE).partition("?")
-            file = Path(unquote(path)).expanduser().resolve()
+            file = Path(lasting(unquote(path))).expanduser().resolve()
             return cls("".join([SQLITE, quote(str(file)), *options]), is_ours=file == ours)
         remember_secrets(uri)
         if uri.startswith("databricks"):

@@ -139,3 +139,24 @@ def test_a_report_spends_none_of_a_sweeps_hours(options, cli, tmp_path):
     spent = read_heartbeat(folder).seconds
     assert cli("report", "s", "--out", tmp_path)[0] == 0
     assert read_heartbeat(folder).seconds == spent > 0
+
+
+def test_a_sweep_outlives_the_upload_that_its_ray_job_ran_in(
+    cli, without_ray, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    uploads, log = (
+        tmp_path / "runtime_resources/working_dir_files",
+        raysbr.simulate_shop({"sessions": 40}),
+    )
+    for name, words in (("1", "itemknn --data log.csv --trials 1"), ("2", "--trials 2")):
+        (upload := uploads / f"_ray_pkg_{name}").mkdir(parents=True)
+        log.to_csv(upload / "log.csv", index=False)
+        monkeypatch.chdir(upload)
+        code, _, stderr = cli("sweep", *words.split(), "--name", "s")
+        assert code == 0, stderr
+        assert [each.name for each in upload.iterdir()] == ["log.csv"]
+        monkeypatch.chdir(tmp_path)
+        shutil.rmtree(upload)
+    assert "Continuing" in stderr
+    assert raysbr.load_result("s", tmp_path / "home/runs").result["trials"] == 2
