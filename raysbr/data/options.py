@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from raysbr.data.shop import Shop
+from raysbr.environment import within_upload
 from raysbr.errors import InputError
 from raysbr.limits import MILLION
 from raysbr.options.declaration import Option, Options
@@ -134,6 +135,12 @@ class DataOptions(Options):
     event_column: Annotated[str | None, _column("event types")] = None
     prefix_column: Annotated[str | None, _column("each case's earlier items")] = None
     rating_column: Annotated[str | None, _column("ratings, for --min-rating")] = None
+    clicked_column: Annotated[
+        str | None, _column("whether a shown item was clicked, or 'none'")
+    ] = None
+    padding: Annotated[
+        str | None, _reading("What fills lists up to one length, or 'none'.", "VALUE")
+    ] = None
     time_format: Annotated[
         str | None, _reading("s, ms, us, ns, excel, or a pattern such as %d/%m/%Y.", "FORMAT")
     ] = None
@@ -323,12 +330,14 @@ class DataOptions(Options):
         return DataOptions.parse(kept | given, "Data options")
 
     def with_absolute_paths(self) -> Self:
-        """These options with paths that mean the same files from any working directory."""
-        paths = {
-            key: tuple(
-                path if "://" in path else str(Path(path).expanduser().absolute())
-                for path in getattr(self, key)
-            )
-            for key in PATH_KEYS
-        }
+        """These options with paths that mean the same files from any working directory.
+
+        A file in a Ray job's upload stays relative, since the next upload lies elsewhere.
+        """
+
+        def stored(path: str) -> str:
+            absolute = Path(path).expanduser().absolute()
+            return path if "://" in path else str(within_upload(absolute) or absolute)
+
+        paths = {key: tuple(map(stored, getattr(self, key))) for key in PATH_KEYS}
         return self.model_copy(update=paths)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.click_order import ClickOrder
 from raysbr.data.reading.columns import Columns, equals, is_empty, matches, without_float_suffix
+from raysbr.data.reading.impressions import only_clicks
 from raysbr.data.reading.list_cells import is_list_column
 from raysbr.data.reading.roles import SPARE
 from raysbr.data.reading.shapes import IS_TARGET, one_event_a_row
@@ -37,7 +38,7 @@ def clean(columns: Columns, options: DataOptions) -> Part:
         *(role for role, each in columns.values.items() if is_list_column(each))
     )
     columns = replace(columns, values={role: tidy(columns, role) for role in columns.values})
-    columns = columns.keep(~_is_filler(columns))
+    columns = only_clicks(columns.keep(~_is_filler(columns)), options)
     if "date" in columns.values:
         columns = _join_date_and_clock(columns)
     incomplete = _find_incomplete(columns, options)
@@ -58,7 +59,7 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     if "order" in columns.values:
         clicks.order = parse_numbers(columns, "order").astype(float)
     clicks.improve(options)
-    columns, notes = clicks.columns, clicks.notes
+    columns, notes = clicks.columns, [*columns.notes, *clicks.notes]
     numbers = {"time": clicks.time, "order": clicks.order, IS_TARGET: columns.values.get(IS_TARGET)}
     values |= {role: each for role, each in numbers.items() if each is not None}
     if "rating" in columns.values:

@@ -25,6 +25,7 @@ class Columns:
     values: dict[str, pa.ChunkedArray]
     row_numbers: NDArray[np.integer]
     row_word: str = "line"
+    notes: tuple[str, ...] = ()  # on what was left out of them
 
     def keep(self, rows: NDArray[np.bool_]) -> "Columns":
         if rows.all():

@@ -23,6 +23,12 @@ from raysbr.redaction import describe
 MAX_LINE = 16 * 2**20  # characters
 MAX_EXPANSION, ALWAYS_READ = 100, 32 * 2**20  # times a compressed file's size, and bytes
 S3_REQUEST_BYTES = 8 * 2**20
+# By the folder that marks one: its name, and how a file in that folder ends.
+TABLE_FORMATS = {
+    "_delta_log": ("Delta", ""),
+    "metadata": ("Iceberg", ".metadata.json"),
+    ".hoodie": ("Hudi", ""),
+}
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.(md|crc)$|thumbs\.db|desktop\.ini", re.I)
 
 
@@ -66,6 +72,7 @@ class File:
 def find_parts(argument: str, encoding: str | None = None) -> list[File]:
     """The files of a path, a folder or a glob, with `part-2` before `part-10`."""
     found = _in_s3(argument) if "://" in argument else _on_disk(argument)
+    _refuse_table_formats(argument, found)
     parts = sorted(
         (replace(each, encoding=encoding or "utf-8") for each in found), key=_natural_order
     )
@@ -76,6 +83,31 @@ def find_parts(argument: str, encoding: str | None = None) -> list[File]:
             "to --data, the test file to --test-data, and any other to --validation-data."
         )
     return parts
+
+
+def _refuse_table_formats(argument: str, found: list[File]) -> None:
+    """Such a table keeps the files of its earlier versions, and only its own log tells them apart.
+
+    A file that is named by itself is read as it is.
+    """
+    if len(found) == 1 and Path(argument.partition("?")[0]).name == Path(found[0].path).name:
+        return
+    filesystem = found[0].filesystem or fs.LocalFileSystem()
+    paths = [each.path if each.filesystem else Path(each.path).absolute() for each in found]
+    folders = {folder for path in paths for folder in PurePosixPath(path).parents if folder.name}
+    marks = [folder / mark for folder in sorted(folders) for mark in TABLE_FORMATS]
+    for mark in marks:
+        try:
+            names = filesystem.get_file_info(fs.FileSelector(str(mark), allow_not_found=True))
+        except OSError:  # A folder above the log may be closed to its reader.
+            continue
+        name, ending = TABLE_FORMATS[mark.name]
+        if any(each.path.endswith(ending) for each in names):
+            raise InputError(
+                f"{mark.parent} is in the format {name}, whose files also hold rows that were "
+                "removed or replaced. Export the table's current rows to Parquet, or read them "
+                f"with {name}'s own library and give the DataFrame."
+            )
 
 
 def _is_data(path: PurePath, folder: PurePath) -> bool:

@@ -25,6 +25,7 @@ USUAL_NAMES = {
     "domain": "domain",
     "event": "eventtype event eventname actiontype action behaviortype behavior type",
     "rating": "rating overall stars score",
+    "clicked": "isclick isclicked clicked click label",
 }
 SPARE, MOST_SPARES = "spare", 4  # unused columns that may order events with equal times
 TIME_WORD = re.compile(r"timestamp|datetime|^(time|date)|(date|_at|_ts)$", re.I)
@@ -72,6 +73,8 @@ def recognise(header: Sequence[str], options: DataOptions) -> dict[str, int]:
     if "prefix" in found and "item" not in found:
         targets = [loose[name] for name in ("target", "label", "next") if name in loose]
         found["item"] = targets[0] if targets else found.pop("prefix")
+    if found.get("clicked") == found.get("item") and options.clicked_column is None:
+        found.pop("clicked", None)
     if options.min_rating is None:
         found.pop("rating", None)
     if "time" in found:

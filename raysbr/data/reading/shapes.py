@@ -20,6 +20,7 @@ from raysbr.data.reading.list_cells import (
     is_text,
     lengths_of,
 )
+from raysbr.data.reading.padding import is_padding, without
 from raysbr.data.reading.roles import SPARE, names_a_list
 from raysbr.errors import InputError
 
@@ -45,10 +46,10 @@ def read_sequences(file: File) -> Columns:
 def one_event_a_row(columns: Columns, options: DataOptions) -> tuple[Columns, int]:
     """The rows as events, and how many rows had an empty list, and so no event."""
     if "prefix" in columns.values:
-        return _from_cases(_filled_rows(columns)), 0
+        return _from_cases(_filled_rows(columns), options), 0
     if not _holds_sessions(columns, options):
         for role in (role for role, each in columns.values.items() if is_list_column(each)):
-            if not role.startswith(SPARE):
+            if not role.startswith(SPARE) and role != "clicked":
                 raise columns.error(role, 0, f"is a list, and {columns.names['item']} is not")
         return columns, 0
     columns = _with_row_ids(_filled_rows(columns))
@@ -65,7 +66,21 @@ def one_event_a_row(columns: Columns, options: DataOptions) -> tuple[Columns, in
         row_numbers=columns.row_numbers[row],
         format=f"{columns.format}, with lists",
     )
+    events, is_filling = _find_padding(events, "item", items, options)
+    events = events.keep(~is_filling)
     return _in_list_order(events) if is_timed_once else events, int((lengths == 0).sum())
+
+
+def _find_padding(
+    columns: Columns, role: str, lists: pa.ChunkedArray, options: DataOptions
+) -> tuple[Columns, NDArray[np.bool_]]:
+    """The columns, with a note if these lists are padded, and the padding's places in them."""
+    where = f"{columns.source}, {columns.names[role]}"
+    is_filling, value = is_padding(lists, options.padding, where)
+    if value is not None:
+        note = f"{where}: the lists are filled up with {value!r}, which is left out."
+        columns = replace(columns, notes=(*columns.notes, note))
+    return columns, is_filling
 
 
 def _filled_rows(columns: Columns) -> Columns:
@@ -134,12 +149,14 @@ def _in_list_order(events: Columns) -> Columns:
     )
 
 
-def _from_cases(columns: Columns) -> Columns:
+def _from_cases(columns: Columns, options: DataOptions) -> Columns:
     """Rows that continue one another become one session again, with only their targets marked.
 
     Counts of clicks, a memory's guard against its own session, and intervals all need sessions.
     """
     prefixes = as_lists(columns, "prefix")
+    columns, is_filling = _find_padding(columns, "prefix", prefixes, options)
+    prefixes = without(prefixes, is_filling)
     columns = columns.without("prefix", "order")
     lengths = lengths_of(prefixes) + 1
     owner = np.repeat(np.arange(len(lengths)), lengths)
