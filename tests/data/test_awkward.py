@@ -351,3 +351,30 @@ def test_a_sheets_cells_are_counted_by_its_columns(corner, is_refused, tmp_path)
         archive.writestr("xl/worksheets/sheet1.xml", f'<c r="Z1"></c><c r="{corner}"></c>')
     with pytest.raises(InputError, match="limit of" if is_refused else "cannot be read as a work"):
         inspect_data(DataOptions(data=(str(tmp_path / "wide.xlsx"),)))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+def test_a_full_visitor_id_is_chosen_over_a_mostly_empty_user_id(
+    name, clicks, load, sequences, walks
+):
+    """Two visitors' sessions began in each second, and so have the same `ga_session_id`."""
+    number = clicks.pop("session_id").astype(int)
+    log = clicks.assign(
+        user_id=np.where(number % 7 == 6, "u" + number.astype(str), None),
+        user_pseudo_id="c" + number.astype(str),
+        ga_session_id=number // 2,
+    )
+    content = {
+        "log.csv": log,
+        "log.jsonl": log.to_json(orient="records", lines=True),
+        "log.parquet": log.to_parquet(),
+    }
+    assert sorted(sequences(load(content[name], name))) == sorted(walks)
+
+
+def test_parts_that_would_choose_different_user_columns_are_refused(clicks, save, tmp_path):
+    log = clicks.assign(user_id=clicks.session_id, anonymous_id="a" + clicks.session_id)
+    save(log[:200], "parts/1.csv")
+    save(log[200:].assign(user_id=None), "parts/2.csv")
+    with pytest.raises(InputError, match="Choose one with --user-column"):
+        inspect_data(DataOptions(data=(str(tmp_path / "parts"),)))

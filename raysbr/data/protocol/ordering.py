@@ -14,7 +14,8 @@ from raysbr.data.protocol.events import NOBODY, Events, encode, number_runs, ope
 from raysbr.data.protocol.filters import collapse_repeats
 from raysbr.data.protocol.stray_times import with_stray_times_replaced
 from raysbr.data.protocol.ties import shuffle_sorted_ties
-from raysbr.data.reading.cleaning import NO_ID, is_one_of
+from raysbr.data.reading.cleaning import is_one_of
+from raysbr.data.reading.roles import NO_ID
 from raysbr.data.reading.shapes import IS_TARGET
 from raysbr.data.reading.sources import PARTS_HINT
 from raysbr.data.summary import Facts, SummaryDraft

@@ -12,7 +12,7 @@ from raysbr.data.reading.click_order import ClickOrder
 from raysbr.data.reading.columns import Columns, equals, is_empty, matches, without_float_suffix
 from raysbr.data.reading.impressions import only_clicks
 from raysbr.data.reading.list_cells import is_list_column
-from raysbr.data.reading.roles import SPARE
+from raysbr.data.reading.roles import NO_ID, SPARE
 from raysbr.data.reading.shapes import IS_TARGET, one_event_a_row
 from raysbr.data.reading.times import parse_numbers, parse_times, shows_day_first
 from raysbr.data.summary import SourceSummary
@@ -20,7 +20,6 @@ from raysbr.errors import InputError
 
 ID_ROLES = ("session", "user", "item")
 TEXT_ROLES = (*ID_ROLES, "domain", "event")
-NO_ID = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-1", "anonymous", "guest")
 PADDING = " \t\u00a0\u200b\ufeff"
 
 

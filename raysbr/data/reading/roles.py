@@ -27,6 +27,7 @@ USUAL_NAMES = {
     "rating": "rating overall stars score",
     "clicked": "isclick isclicked clicked click label",
 }
+NO_ID = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-1", "anonymous", "guest")
 SPARE, MOST_SPARES = "spare", 4  # unused columns that may order events with equal times
 TIME_WORD = re.compile(r"timestamp|datetime|^(time|date)|(date|_at|_ts)$", re.I)
 OFFSET_WORD = re.compile(r"timeframe|offset|elapsed|since|into|in_?session", re.I)
@@ -108,6 +109,8 @@ def assign_roles(
     """As `recognise`, but refuses a header that is incomplete or open to doubt."""
     found = recognise(header, options)
     values = [[row[i] for row in sample if len(row) >= len(header)] for i in range(len(header))]
+    if "user" in found and options.user_column is None:
+        found["user"] = _fullest_user_column(header, found, values)
     unused = {i: name for i, name in enumerate(header) if name and i not in found.values()}
     for role, name in chosen_columns(options).items():
         if role not in found and role != "rating":
@@ -128,6 +131,18 @@ def assign_roles(
     if options.order_column is None and "time" in found and not {"order", "offset"} & found.keys():
         found |= {f"{SPARE}{n}": i for n, i in enumerate(_spares(found, unused, values))}
     return found
+
+
+def _fullest_user_column(header: Sequence[str], found: dict[str, int], values: Sample) -> int:
+    """Many exports have a mostly empty id for signed-in users, beside one for every visitor."""
+    loose, others = by_plain_name(header), {i for role, i in found.items() if role != "user"}
+    named = [loose[name] for name in USUAL_NAMES["user"].split() if name in loose]
+    full = (i for i in named if i not in others and not any(map(_is_no_id, values[i])))
+    return next(full, found["user"])
+
+
+def _is_no_id(cell: str) -> bool:
+    return cell.strip().lower() in (*NO_ID, "<na>")  # The last is how pandas prints a gap.
 
 
 def _missing(

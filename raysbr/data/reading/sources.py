@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import TypeAlias
 
@@ -94,6 +95,7 @@ def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -
                 f"{names(role, True)[0]} has a {role} column and {names(role, False)[0]} has none. "
                 f"Add it, or ignore it with --{role}-column none."
             )
+    _check_one_kind_of_user(parts)
     if two_files and names("time", False):
         raise InputError(
             f"Two domains in two files need timestamps, to put their events in order. {PARTS_HINT}"
@@ -104,6 +106,17 @@ def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -
             f"Times in {readings[WITH_OFFSET]} have a UTC offset and those in "
             f"{readings[WITHOUT_OFFSET]} have none, so they cannot be compared"
         )
+
+
+def _check_one_kind_of_user(parts: list[Part]) -> None:
+    """Each part chooses among its user columns by their first rows, and so may choose otherwise."""
+    chosen = {part.description["columns"].get("user"): part.description for part in parts}
+    for name, other in permutations(chosen, 2):
+        if name in chosen[other]["ignored_columns"] and other:
+            raise InputError(
+                f"The users of {chosen[name]['source']} are in {name}, and those of "
+                f"{chosen[other]['source']} in {other}. Choose one with --user-column."
+            )
 
 
 def name_domains(sources: Sequence[Source]) -> tuple[str, ...]:
