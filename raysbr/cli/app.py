@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from raysbr.cli import doctor, experiments, local, records, serving
+from raysbr.cli import doctor, experiments, local, records, serving, ui
 from raysbr.cli.help import Command
 from raysbr.errors import InputError, RunError, Stopped
 from raysbr.redaction import printable, redact
@@ -26,7 +26,7 @@ for command in (
     app.command(cls=Command, rich_help_panel="Train")(command)
 for command in (local.inspect, local.models, local.space, doctor.doctor):
     app.command(cls=Command, rich_help_panel="Prepare")(command)
-for command in (records.status, records.stop, records.report, records.sync, records.ui):
+for command in (records.status, records.stop, records.report, records.sync, ui.ui):
     app.command(cls=Command, rich_help_panel="Results")(command)
 for command in (serving.recommend, serving.evaluate, serving.refit):
     app.command(cls=Command, rich_help_panel="Use the winner")(command)

@@ -1,13 +1,14 @@
 """Live progress: a line for each finished trial and, on a terminal, the running ones below."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from raysbr.cli.output import link_steps, print_notes, print_steps
+from raysbr.cli.output import command_line, link_steps, print_notes, print_steps
 from raysbr.experiments.progress import Standing
 from raysbr.redaction import printable
 
@@ -29,6 +30,12 @@ class LiveProgress(Standing):
 
     def show_links(self, links: Mapping[str, str]) -> None:
         print_steps(self.screen, link_steps(links))
+        experiment = self.coordinators[0].experiment
+        if "trials" in links and not (experiment.manifest.tracking_uri or "").startswith("http"):
+            out = str(experiment.folder.parent).removeprefix(f"{Path.cwd()}/")
+            print_steps(
+                self.screen, [("Serve", command_line("ui", experiment.manifest.name, out=out))]
+            )
 
     def show_ended(self, line: str, status: str) -> None:
         # A log has no live line, so each of its lines carries the outlook.

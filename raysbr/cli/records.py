@@ -1,21 +1,18 @@
-"""Commands on stored experiments: `status`, `stop`, `report`, `sync` and `ui`."""
+"""Commands on stored experiments: `status`, `stop`, `report` and `sync`."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raysbr.cli import flags
 from raysbr.cli.flags import with_flags
-from raysbr.cli.output import console, link_steps, print_json, print_notes, print_steps, print_table
+from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.errors import InputError, RunError
 from raysbr.planning.options import OutOptions, StoreOptions, ViewOptions
 
 if TYPE_CHECKING:
     from raysbr.analysis.result_types import ExperimentResult
     from raysbr.record.experiment import Experiment
-    from raysbr.record.schema import Manifest
-    from raysbr.tracking.store import Store
 
 OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lists it.")]
 
@@ -109,7 +106,7 @@ def stop(name: flags.Name, where: OutOptions) -> None:
         console().print(f"{name} is not running.")
 
 
-def _publish(
+def publish_stored(
     name: str,
     where: StoreOptions,
     view: ViewOptions,
@@ -138,7 +135,7 @@ def report(
     as_json: flags.Json = False,
 ) -> None:
     """Write the HTML report, with its tables and figures, and attach it in MLflow."""
-    result, screen = _publish(name, where, view), console(stderr=as_json)
+    result, screen = publish_stored(name, where, view), console(stderr=as_json)
     print_notes(screen, result["notes"])
     screen.print(result["report"], soft_wrap=True)
     if as_json:
@@ -152,53 +149,9 @@ def sync(
     as_json: flags.Json = False,
 ) -> None:
     """Complete or rebuild a sweep's MLflow runs from its folder."""
-    result = _publish(name, where, ViewOptions())
+    result = publish_stored(name, where, ViewOptions())
     if not result["synced"]:
         raise RunError(result["notes"][-1])
     console(stderr=as_json).print(f"{result['tracking_uri']} has all {result['trials']} trials.")
     if as_json:
         print_json(result)
-
-
-@with_flags
-def ui(
-    where: StoreOptions,
-    name: OptionalName = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
-) -> None:
-    """Serve MLflow's UI on loopback and, given a name, open the view of its trials."""
-    from raysbr.record.experiment import Experiment
-    from raysbr.record.folder import Folder
-    from raysbr.tracking.browser import open_page
-    from raysbr.tracking.store import UI_PORT, Store
-
-    out = where.results
-    manifest = Experiment.open(Folder.at(out), name).manifest if name else None
-    store = Store.choose(where.tracking_uri or (manifest.tracking_uri if manifest else None), out)
-    if store.is_server and port != UI_PORT:
-        raise InputError(f"{store} is a server already, so --port does not apply")
-    screen, address = console(), store.ui_address(port)
-    links = _view_links(store, manifest, where, address) if manifest else {}
-    if store.is_server:
-        screen.print(f"MLflow's UI is at {store}", soft_wrap=True)
-    else:
-        screen.print(f"Serving {store} at {address}. Ctrl-C ends it.", soft_wrap=True)
-    print_steps(screen, link_steps(links))
-    if not store.is_server:
-        store.serve_ui(port, links.get("trials"))
-    elif links:
-        open_page(links["trials"])
-
-
-def _view_links(
-    store: "Store", manifest: "Manifest", where: StoreOptions, address: str
-) -> dict[str, str]:
-    """The links to an experiment's views. A store that lacks them is brought up to date first."""
-    from raysbr.tracking.views import view_links
-
-    name = manifest.tracked_as
-    if not store.experiment_with_views(name):
-        with suppress(InputError):  # Its driver is running, and writes them itself.
-            _publish(manifest.name, where, ViewOptions())
-    experiment_id = store.experiment_with_views(name)
-    return view_links(manifest, address, experiment_id) if experiment_id else {}

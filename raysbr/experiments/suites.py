@@ -29,14 +29,12 @@ from raysbr.planning.options import (
 from raysbr.planning.request import Entry, Request, SuitePart
 from raysbr.planning.space_choice import SpaceChoice
 from raysbr.planning.suite_file import SuiteFile, SuiteStudy
-from raysbr.record.experiment import Experiment, check_name
+from raysbr.record.experiment import SUITE_RESULT, Experiment, check_name
 from raysbr.record.folder import Folder, is_partial
 from raysbr.report.page import REPORT
 from raysbr.report.suite_page import suite_files, suite_tables
 from raysbr.report.table import Table
 from raysbr.tracking.store import Store
-
-RESULT = "suite.json"
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class Suite:
 
     def run_all(self, observer: Observer | None = None) -> tuple[SuiteResult, list[Table]]:
         folder = Folder.at(self.run.results) / self.name
-        if not folder.has(RESULT) and not all(map(is_partial, folder.names())):
+        if not folder.has(SUITE_RESULT) and not all(map(is_partial, folder.names())):
             raise InputError(f"{folder} holds something other than a suite. Give another --name")
         comparisons = [self._comparison(name) for name in self.file.data if self.entries]
         ablations = self._ablations()
@@ -75,7 +73,7 @@ class Suite:
         labels = [entry.label for entry in self.entries]
         done = [(part.experiment, part.result) for part in parts]
         result = suite_result(self.name, str(folder / "report" / REPORT), labels, done)
-        folder.write(RESULT, json.dumps(result, indent=1))
+        folder.write(SUITE_RESULT, json.dumps(result, indent=1))
         tables = suite_tables(result, done)
         for name, content in suite_files(result, done, tables).items():
             folder.write(f"report/{name}", content)

@@ -56,6 +56,9 @@ def make_plan(
         choices = _of_several(request, list(map(Entry, models)))
     files, notes = _spaces(choices, dataset, stored, getattr(options, "preset", None))
     if isinstance(options, SweepOptions):
+        if options.sampler and not (options.space or stored):
+            # The built-in design would leave a sampler that was asked for hardly a trial.
+            files = {key: file.model_copy(update={"explore": []}) for key, file in files.items()}
         plan = _sweep(options, files, dataset)
         plan = started_from(plan, origin.best_first) if origin else plan
     else:

@@ -22,6 +22,7 @@ from raysbr.record.stored import Migration, Stored, parse_stored
 from raysbr.settings import suggestion
 
 MANIFEST, BACKUP, RESULT = "experiment.json", "backup.json", "result.json"
+SUITE_RESULT = "suite.json"
 HEARTBEAT, STOP, LOCK = "driver.json", "stop", "lock"
 RESERVED_NAMES = ("cache", "mlflow")
 REPAIR = "The command that began it trains again what is lost"

@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 from raysbr.analysis.design_statistics import AdditiveModel
 from raysbr.analysis.results import summarise
 from raysbr.errors import InputError
+from raysbr.planning.options import SweepOptions
+from raysbr.planning.planner import make_plan
+from raysbr.planning.request import Entry, Request
 from raysbr.record.schema import Epoch, Progress
 from raysbr.spaces.design import balanced_rows, fewest_rows
 from raysbr.spaces.files import load_space
 from tests.local_runs import plan_of_sweep
-from tests.search.formula import DATASET, coordinator_for, finish
+from tests.search.formula import DATA, DATASET, coordinator_for, finish
 
 EXPLORED = ["alpha", "beta", "tau", "dim", "fusion"]
 
@@ -210,3 +213,12 @@ def test_the_keys_may_change_until_the_design_has_begun(tmp_path):
     assert list(summarise(sweep(tmp_path, 24, explore="fusion,dim"))["effects"]) == EXPLORED[3:]
     with pytest.raises(InputError, match=r"--explore was dim,fusion and is now tau.*--from s"):
         sweep(tmp_path, 30, explore="tau")
+
+
+def test_a_sampler_that_is_asked_for_keeps_the_budget():
+    def explored(**options):
+        request = Request(SweepOptions(**options), [Entry("dcmi")], DATA)
+        return list(make_plan(request, DATASET, None, None).searches[0].explored)
+
+    assert (explored(), explored(sampler="qmc")) == (EXPLORED, [])
+    assert explored(sampler="qmc", explore=["dim"]) == ["dim"]

@@ -50,11 +50,11 @@ def printed(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(printed):
-    """`raysbr ui sweep`, with a browser that only notes its address. Yields the port."""
+    """`raysbr ui suite`, with a browser that only notes its address. Yields the port."""
     folder, port = printed[0], free_port()
     (folder / "browser").write_text(f'#!/bin/sh\necho "$1" > {folder}/opened\n')
     (folder / "browser").chmod(0o755)
-    command = [*RAYSBR, "ui", "sweep", "--out", "out", "--port", port]
+    command = [*RAYSBR, "ui", "suite", "--out", "out", "--port", port]
     with background(*command, cwd=folder, env=os.environ | {"BROWSER": str(folder / "browser")}):
         wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
         yield port
@@ -106,6 +106,7 @@ def test_the_links_come_at_the_start_and_ui_opens_the_first(printed, served):
     assert outputs["sweep"].stderr.index(link) < outputs["sweep"].stderr.index("[20/20]")
     assert max(len(line) for each in outputs.values() for line in each.stdout.splitlines()) <= 100
     opened = wait_for(lambda: (folder / "opened").exists() and (folder / "opened").read_text())
+    link = re.search(r"Trials: +(\S+)", outputs["suite"].stdout)[1]
     assert opened.strip() == link.replace(f":{UI_PORT}/", f":{served}/")
 
 
