@@ -105,6 +105,12 @@ def test_a_study_in_format_2_keeps_its_verdicts(name):
     assert len(result.experiment.trials) == len(list((FORMAT_2 / name / "trials").iterdir()))
 
 
+def test_a_curve_in_format_2_keeps_its_points_and_gains_intervals():
+    result = raysbr.load_result("curve", FORMAT_2).result
+    assert result["curves"] == json.loads((FORMAT_2 / "curve" / "expected.json").read_text())
+    assert all(each["interval"] for each in result["crossed"][0]["main_effects"]["tau"])
+
+
 def test_trials_in_format_2_get_their_roles_and_parents():
     trials = raysbr.load_result("ensemble", FORMAT_2).experiment.trials
     found = {key: (trial.role, trial.parent, trial.number) for key, trial in trials.items()}
