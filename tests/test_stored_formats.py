@@ -177,7 +177,7 @@ def test_a_half_done_sweep_of_a_users_model_continues_on_ray(cli, tmp_path):
 @pytest.mark.slow
 def test_every_stored_folder_gets_a_report():
     folders = [file.parent for file in (ROOT / "tests/stored").rglob("experiment.json")]
-    assert len(folders) == 17
+    assert len(folders) == 18
     for folder in folders:
         result = raysbr.load_result(folder.name, folder.parent)
         assert folder.name.encode() in report_files(result.experiment, result.result)["report.html"]

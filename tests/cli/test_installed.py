@@ -76,7 +76,8 @@ def test_the_first_sweep(user):
     )
     done = run("python", "-m", "raysbr.sweep", "dcmi", *SHRINK, **user)
     assert "simulated" in done.stdout
-    assert [line for line in done.stderr.splitlines()[2:] if not line.startswith("[")] == []
+    others = [line for line in done.stderr.splitlines()[2:] if not line.startswith("[")]
+    assert [line.partition(":")[0] for line in others] == ["Trials", "Charts", "Serve"]
     next_command = shlex.split(re.search(r"Next: +(.*)", done.stdout)[1])
     assert_whole(user["cwd"] / "runs", next_command[-1], 3)
     assert "Score" in run(*shlex.split(re.search(r"Then: +(.*)", done.stdout)[1]), **user).stdout

@@ -42,7 +42,9 @@ def test_the_tour_runs_and_continues_after_an_interrupt(tmp_path, monkeypatch):
             client.execute_cell(cell, index)
     assert_whole(tmp_path / "runs", "tour", 4)
     progress, result = (output.data for output in sweep.outputs)
-    assert progress["text/plain"] == "Continuing the sweep tour\n4/4 trials ended"
+    heading, *links, count = progress["text/plain"].splitlines()
+    assert (heading, count) == ("Continuing the sweep tour", "4/4 trials ended")
+    assert [line.partition(": http")[0] for line in links] == ["Trials", "Charts"]
     assert "Leaderboard" in result["text/html"] and "<img" in result["text/html"]
     outputs = [output for cell in tour.cells for output in cell.get("outputs", [])]
     assert {output.output_type for output in outputs} == {"display_data", "execute_result"}
