@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Self
 import psutil
 from filelock import FileLock, Timeout
 
+from raysbr.environment import ray_job
 from raysbr.errors import InputError, RunError, StorageError
 from raysbr.record.experiment import HEARTBEAT, LOCK, STOP, read_heartbeat
 from raysbr.record.folder import Folder
-from raysbr.record.schema import Heartbeat
+from raysbr.record.schema import Activity, Heartbeat, Spent
 
 if TYPE_CHECKING:
     from raysbr.record.lease import Lease
@@ -46,6 +47,7 @@ class DriverLock:
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         self._lease: Lease | None = None
+        self.activity: Activity | None = None  # The next heartbeat publishes it.
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
@@ -60,6 +62,8 @@ class DriverLock:
                 raise self._taken()
             earlier = read_heartbeat(self.folder)
             self._earlier_seconds = earlier.seconds if earlier else 0.0
+            self.spent = earlier.spent if earlier else Spent()
+            self._job = ray_job() if self.trains or not earlier else earlier.job
             self._entered = time.monotonic()
             if not self._beat(active=True):
                 raise self._taken()
@@ -108,6 +112,9 @@ class DriverLock:
             time=time.time(),
             seconds=self.seconds,
             active=active,
+            spent=self.spent,
+            activity=self.activity if active else None,
+            job=self._job,
         )
         if self._lease:
             with self._beating:

@@ -1,5 +1,6 @@
 """What an experiment's folder stores. A change that old folders cannot meet needs a migration."""
 
+import math
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, Literal
@@ -115,6 +116,8 @@ class Trial(BaseModel):
     id: str  # names its files, and has no other meaning
     search: str
     experiment: str = Field(default="", exclude=True)  # the name of the folder that holds it
+    # Seconds of training after which it saves a checkpoint and answers, even within an epoch.
+    pause_after: float = Field(default=math.inf, exclude=True)
     number: int = 0  # its place in the search, or its parent's
     role: Role = Role.SEARCH
     parent: str | None = None
@@ -186,10 +189,20 @@ class Trial(BaseModel):
         return next((epoch.latency_ms for epoch in self.epochs if epoch.latency_ms), None)
 
 
-class Progress(BaseModel):
-    """What a worker answers after an epoch."""
+class GpuMemory(BaseModel):
+    """Shares of a GPU's memory."""
 
+    peak: float  # of the trial's tensors so far, in training or in evaluation
+    beside: float  # of all else: the process's own CUDA context, and other processes
+
+
+class Progress(BaseModel):
+    """What a worker answers after an epoch or a pause, and when it takes a trial up."""
+
+    is_greeting: bool = False  # It only tells where the trial runs.
     epochs: list[Epoch] = []
+    begun: float = 0.0  # the share of the next epoch that its checkpoint holds
+    gpu_memory: GpuMemory | None = None
     done: bool = False
     test: Metrics | None = None
     fit_check: FitCheck | None = None
@@ -361,9 +374,38 @@ class Backup(BaseModel):
     trials: list[Trial]
 
 
+class RunningTrial(BaseModel):
+    trial: str
+    nodes: list[str]  # of each rank
+    devices: list[str]
+    epoch: int  # that it is training, counted from 1
+    score: float | None  # its best on validation
+
+
+class Activity(BaseModel):
+    """What a driver is doing, so that others can watch without reading its trials."""
+
+    running: list[RunningTrial] = []
+    waits_for: str | None = None  # if it has trials to run, and room for none
+    ended: int = 0
+    budget: int | None = None  # trials, unless it is in hours
+    best: float | None = None  # on validation
+    seconds_left: float | None = None
+
+
+class Spent(BaseModel):
+    """What trials have reserved while they ran, under this driver and all earlier ones."""
+
+    core_hours: float = 0.0
+    gpu_hours: float = 0.0
+
+
 class Heartbeat(BaseModel):
     host: str
     pid: int
     time: float
     seconds: float  # spent by this driver and all earlier ones
     active: bool
+    spent: Spent = Spent()
+    activity: Activity | None = None
+    job: str | None = None  # the Ray job that last trained it

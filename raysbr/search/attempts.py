@@ -2,23 +2,23 @@
 
 from raysbr.record.schema import Trial
 
-# A trial has failed after this many deaths in a row, with no epoch and no lost node between them.
+# A trial has failed after this many deaths in a row that are its own, with no checkpoint between.
 ATTEMPTS = 3
-MOST_ATTEMPTS = 20  # at one epoch in all, since a trial may itself be what ends its nodes
+MOST_ATTEMPTS = 20  # from one checkpoint in all, since a trial may itself be what ends its nodes
 
 
 class Attempts:
     def __init__(self) -> None:
         self.started: set[str] = set()
-        self._deaths: dict[str, list[bool]] = {}  # since its last epoch: whether a node was lost
+        self._deaths: dict[str, list[bool]] = {}  # since its last checkpoint: if each was blameless
 
-    def note_epoch(self, trial: Trial) -> None:
+    def note_checkpoint(self, trial: Trial) -> None:
         self._deaths.pop(trial.id, None)
 
-    def failure_after_death(self, trial: Trial, cause: str, node_was_lost: bool) -> str | None:
+    def failure_after_death(self, trial: Trial, cause: str, is_blameless: bool) -> str | None:
         """The trial's error if it is at fault, or None if it may go on from its checkpoint."""
         deaths = self._deaths.setdefault(trial.id, [])
-        deaths.append(node_was_lost)
+        deaths.append(is_blameless)
         is_at_fault = len(deaths) >= ATTEMPTS and not any(deaths[-ATTEMPTS:])
         if is_at_fault or len(deaths) >= MOST_ATTEMPTS:
             return f"its process died {len(deaths)} times, as when memory runs out: {cause}"

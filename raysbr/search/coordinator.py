@@ -62,15 +62,15 @@ class Coordinator:
         return trial
 
     def on_progress(self, trial: Trial, progress: Progress) -> bool:
-        """Records an epoch of a trial that `next_trial` gave. Returns whether the trial goes on."""
+        """Records the answer for a trial that `next_trial` gave. Returns whether it goes on."""
         if progress.storage_error:
             raise StorageError(progress.storage_error)
         stopping, finals = self.stopping[trial.search], self.finals[trial.search]
         has_new_epoch = len(progress.epochs) > len(trial.epochs)
         trial.take_in(progress)
         trial.barred = stopping.reason_to_bar(trial)
-        if has_new_epoch:
-            self.attempts.note_epoch(trial)
+        if has_new_epoch or progress.begun:
+            self.attempts.note_checkpoint(trial)
         if progress.done:
             trial.status = "failed" if progress.error else "completed"
         elif has_new_epoch and stopping.stops(trial):
@@ -83,10 +83,20 @@ class Coordinator:
             drop_kept_models(finals)
         return trial.status == "running"
 
-    def on_death(self, trial: Trial, cause: str, node_was_lost: bool = False) -> None:
+    def put_back(self, trial: Trial) -> None:
+        """The trial leaves its worker, and is the next to start, from its checkpoint."""
+        self.busy.discard(trial.id)
+        self.waiting.appendleft(trial)
+
+    @property
+    def trials_left(self) -> int:
+        """That the budgets still allow and that have no worker, without final fits."""
+        return len(self.waiting) + sum(each.budget.trials_left for each in self.open_searches)
+
+    def on_death(self, trial: Trial, cause: str, is_blameless: bool = False) -> None:
         """The trial's process is gone. It goes on from its checkpoint, unless it is at fault."""
         self.busy.discard(trial.id)
-        if error := self.attempts.failure_after_death(trial, cause, node_was_lost):
+        if error := self.attempts.failure_after_death(trial, cause, is_blameless):
             trial.status, trial.error = "failed", error
             self._save(trial)
         else:

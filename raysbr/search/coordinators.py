@@ -22,5 +22,12 @@ class Coordinators:
     def on_progress(self, trial: Trial, progress: Progress) -> bool:
         return self.by_name[trial.experiment].on_progress(trial, progress)
 
-    def on_death(self, trial: Trial, cause: str, node_was_lost: bool) -> None:
-        self.by_name[trial.experiment].on_death(trial, cause, node_was_lost)
+    def put_back(self, trial: Trial) -> None:
+        self.by_name[trial.experiment].put_back(trial)
+
+    @property
+    def trials_left(self) -> int:
+        return sum(each.trials_left for each in self.by_name.values())
+
+    def on_death(self, trial: Trial, cause: str, is_blameless: bool) -> None:
+        self.by_name[trial.experiment].on_death(trial, cause, is_blameless)

@@ -1,6 +1,7 @@
 """Where a worker runs: its device, threads and place among the workers."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -14,6 +15,7 @@ import psutil
 import torch
 
 from raysbr.errors import InputError
+from raysbr.record.schema import GpuMemory
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -50,7 +52,7 @@ def cuda_problem(first_only: bool = False) -> str | None:
             for index in range(1 if first_only else max(torch.cuda.device_count(), 1)):
                 _run_kernel(index)
     except Exception as error:
-        if _is_full(str(error)):
+        if is_gpu_full(str(error)):
             return None  # Other work has it for now.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         return f"{torch_name}, built for CUDA {torch.version.cuda}, cannot use the GPU: {cause}"
@@ -61,16 +63,36 @@ def gpu_names() -> list[str]:
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
+def release_memory(device: torch.device) -> None:
+    """Hands what an earlier trial held back to those that share the GPU, and forgets its peak."""
+    if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(device)
+
+
+def gpu_memory(device: torch.device) -> GpuMemory | None:
+    if device.type != "cuda":
+        return None
+    free, total = torch.cuda.mem_get_info(device)
+    beside = total - free - torch.cuda.memory_reserved(device)
+    return GpuMemory(peak=torch.cuda.max_memory_reserved(device) / total, beside=beside / total)
+
+
 def is_fatal_cuda_error(message: str) -> bool:
     """After such an error, every CUDA call of the process may fail."""
-    return any(sign in message.lower() for sign in CUDA_ERRORS) and not _is_full(message)
+    return any(sign in message.lower() for sign in CUDA_ERRORS) and not is_gpu_full(message)
 
 
 def _run_kernel(index: int) -> None:
     torch.ones(1, device=f"cuda:{index}").add_(1).item()
 
 
-def _is_full(message: str) -> bool:
+def is_gpu_full(message: str) -> bool:
     return any(sign in message.lower() for sign in FULL_GPU_SIGNS)
 
 

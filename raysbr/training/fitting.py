@@ -1,5 +1,6 @@
 """The one loop over epochs: when it ends, and which of its epochs is the best."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -27,7 +28,8 @@ class Fit:
         self.trainer, self.validate, self.objective = trainer, validate, objective
         self.last_epoch = stop_after or trainer.epochs
         self.history: list[Epoch] = []
-        self._started = started or time.perf_counter()
+        # A part of the first epoch may have been trained by an earlier process.
+        self._started = (started or time.perf_counter()) - trainer.begun.seconds
 
     @property
     def curve(self) -> list[float]:
@@ -38,8 +40,10 @@ class Fit:
         patience = getattr(self.trainer.model.config, "patience", 0)
         return len(self.history) >= self.last_epoch or has_stalled(self.curve, patience)
 
-    def run_epoch(self) -> Epoch:
-        stats = self.trainer.train_epoch()
+    def run_epoch(self, pause_after: float = math.inf) -> None:
+        """Adds an epoch to the history, unless it pauses after these seconds."""
+        if (stats := self.trainer.train_for(pause_after)) is None:
+            return
         epoch = Epoch(
             loss=stats.loss, seconds=stats.seconds, cpu_seconds=stats.cpu_seconds, ended=0
         )
@@ -49,11 +53,11 @@ class Fit:
         epoch.health, epoch.ended, now = self.trainer.health(), time.time(), time.perf_counter()
         epoch.other_seconds, self._started = now - self._started - stats.seconds, now
         self.history.append(epoch)
-        return epoch
 
     def __iter__(self) -> Iterator[Epoch]:
         while not self.is_done:
-            yield self.run_epoch()
+            self.run_epoch()
+            yield self.history[-1]
 
     def run(self) -> None:
         while not self.is_done:

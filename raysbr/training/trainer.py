@@ -1,5 +1,6 @@
 """One epoch of training. It knows nothing of who runs it, or of when the last one has come."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from raysbr.models.registry import build_model, model_class, short_name
 from raysbr.training.devices import Placement, memory_of
 from raysbr.training.health import measure_health
 from raysbr.training.optimizer import Adam, learning_rate
+from raysbr.training.pausing import Begun, is_past, random_state, set_random_state
 
 SAMPLED_CASES = 64
 
@@ -77,7 +79,6 @@ class Learner:
         self.batcher = Batcher(cases, model.config.max_length, placement.device)
         model.read_fitted(cases)
         self.optimizer = Adam(model)
-        self.loss_terms: dict[str, float] = {}  # their means in the latest epoch
         self.heads = [each for each in model.modules() if isinstance(each, Head)]
         self.tables = [each for each in model.modules() if isinstance(each, ItemTable)]
         self.speed = partial(
@@ -126,8 +127,11 @@ class Learner:
         count = round(wanted + self.model.config.other_events * (len(self.rows) - wanted))
         return order[np.searchsorted(weight, (np.arange(count) + 0.5) * weight[-1] / count)]
 
-    def train_epoch(self, seed: list[int], epoch: int) -> float:
-        """All randomness follows from the seed and the epoch, so a checkpoint needs none of it."""
+    def train_until(self, deadline: float, seed: list[int], epoch: int, begun: Begun) -> None:
+        """Takes the epoch's next steps, and adds them to `begun`.
+
+        All randomness follows from the seed and the epoch, so only a pause has to keep any.
+        """
         config, rank, workers = self.model.config, self.placement.rank, self.placement.workers
         rng = np.random.default_rng([*seed, epoch])
         order = rng.permutation(self.by_age[drawn_places(len(self.rows), config.recency, rng)])
@@ -135,18 +139,25 @@ class Learner:
         for head in self.heads:
             head.generator.manual_seed(int(rng.integers(2**62)))
         torch.manual_seed(int(rng.integers(2**62)) + rank)
+        generators = [head.generator for head in self.heads]
+        set_random_state(begun.random, generators, self.placement)
 
         self.model.train()
         self.model.logged_terms.clear()
-        steps = -(-len(order) // config.batch_size)
+        begun.steps = steps = -(-len(order) // config.batch_size)
         total = torch.zeros((), device=self.placement.device)
-        batches = self.batcher.batches(order, config.batch_size, rank, workers)
-        for step, batch in enumerate(batches, start=epoch * steps):
-            total += self.step(batch, learning_rate(config, step, steps))
+        order = order[begun.step * config.batch_size :]
+        for batch in self.batcher.batches(order, config.batch_size, rank, workers):
+            total += self.step(batch, learning_rate(config, epoch * steps + begun.step, steps))
+            begun.step += 1
+            if is_past(deadline, begun.step, self.placement):
+                break
         if workers > 1:
             dist.all_reduce(total)
-        self.loss_terms = {name: each / steps for name, each in self._summed_terms().items()}
-        return float(total) / steps
+        begun.loss += float(total) / steps
+        for name, each in self._summed_terms().items():
+            begun.loss_terms[name] = begun.loss_terms.get(name, 0) + each / steps
+        begun.random = random_state(generators, self.placement)
 
     def _summed_terms(self) -> Counter[str]:
         """The logged terms of all workers, which need not each have met every term."""
@@ -193,6 +204,7 @@ class Trainer:
     ) -> None:
         self.seed, self.placement, self.epoch = seed, placement or Placement(), 0
         self.examples = 0  # that it has trained on
+        self.begun = Begun()  # of its next epoch
         config = config.sized(len(fold.fitted))
         _check_cases(config, fold)
         model_class(name).check_limits(config, lambda: fold.fitted)
@@ -210,25 +222,39 @@ class Trainer:
             counter.fit(cases)  # now, so that a checkpoint finds its buffers in their shapes
 
     def train_epoch(self) -> EpochStats:
-        started, cpu_started, loss = time.perf_counter(), time.process_time(), 0.0
+        stats = self.train_for(math.inf)
+        assert stats
+        return stats
+
+    def train_for(self, seconds: float) -> EpochStats | None:
+        """Trains to the end of the epoch, or pauses after `seconds` and returns None."""
+        started, cpu_started, begun = time.perf_counter(), time.process_time(), self.begun
         for model, cases in self.counters:
             with with_compiled_kernels():
                 model.fit(cases)
             self.examples += len(cases)
-        for index, learner in enumerate(self.learners):
-            loss += learner.train_epoch([self.seed, index], self.epoch)
+        for learner in self.learners[begun.learner :]:
+            learner.train_until(started + seconds, [self.seed, begun.learner], self.epoch, begun)
+            if begun.step < begun.steps:
+                break
+            begun.learner, begun.step, begun.random = begun.learner + 1, 0, {}
             self.examples += len(learner.thinned(learner.rows))
-        self.epoch += 1
-        if not np.isfinite(loss):
-            raise RunError(f"the loss became {loss} in epoch {self.epoch}")
-        terms: Counter[str] = Counter()
-        for learner in self.learners:
-            terms.update(learner.loss_terms)
-        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+        begun.seconds += time.perf_counter() - started
+        begun.cpu_seconds += time.process_time() - cpu_started
+        if not np.isfinite(begun.loss):
+            raise RunError(f"the loss became {begun.loss} in epoch {self.epoch + 1}")
+        if begun.learner < len(self.learners):
+            return None
+        self.epoch, self.begun = self.epoch + 1, Begun()
         # The record is JSON, which has no NaN.
-        return EpochStats(
-            loss, seconds, cpu_seconds, {k: v for k, v in terms.items() if np.isfinite(v)}
-        )
+        terms = {name: each for name, each in begun.loss_terms.items() if np.isfinite(each)}
+        return EpochStats(begun.loss, begun.seconds, begun.cpu_seconds, terms)
+
+    @property
+    def begun_share(self) -> float:
+        """About how much of its next epoch it has behind it."""
+        begun = self.begun
+        return (begun.learner + begun.step / begun.steps) / max(len(self.learners), 1)
 
     @property
     def epochs(self) -> int:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
-import torch
-
 from raysbr.data.dataset import Dataset, Period
 from raysbr.data.protocol.folds import Fold, make_fold
 from raysbr.errors import InputError, RunError, StorageError
@@ -26,7 +24,7 @@ from raysbr.record.schema import Epoch, FitCheck, Pool, Progress, Role, Trial
 from raysbr.redaction import describe
 from raysbr.training.checkpoints import restore, to_checkpoint
 from raysbr.training.delivery import score_sample
-from raysbr.training.devices import Placement
+from raysbr.training.devices import Placement, device_name, gpu_memory, release_memory
 from raysbr.training.ensembling import choose_ensemble, kept_or_trained
 from raysbr.training.evaluation import case_table, evaluate_soundly
 from raysbr.training.fitting import Fit
@@ -35,6 +33,7 @@ from raysbr.training.saved import TrainingData, save_model
 from raysbr.training.trainer import Trainer
 
 FOLDS_KEPT = 3
+TRAINING_PER_SAVE = 10  # A pause waits for this many times as long as the last checkpoint took.
 
 
 class Run:
@@ -43,7 +42,7 @@ class Run:
         self.fold, self.placement = worker.fold(trial.fold), worker.placement
         self.is_first = worker.placement.rank == 0
 
-    def run_epoch(self) -> Progress:
+    def run_epoch(self, pause_after: float) -> Progress:
         raise NotImplementedError
 
     def _finish_refit(self, model: Model, epochs: int, progress: Progress) -> None:
@@ -91,20 +90,23 @@ class TrialRun(Run):
         super().__init__(trial, worker)
         config = model_class(trial.model).Config.parse(trial.params, trial.id)
         self.trainer = Trainer(trial.model, config, self.fold, trial.seed, self.placement)
+        self.checkpoints, self.saving_seconds = worker.folder / "checkpoints", 0.0
+        history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
         validate = self._validate if trial.role == Role.SEARCH else None
         self.fit = Fit(self.trainer, trial.stop_after, validate, trial.objective, self.started)
-        self.checkpoints = worker.folder / "checkpoints"
-        self.fit.history = restore(self.trainer, self.checkpoints.read(checkpoint_name(trial.id)))
+        self.fit.history = history
 
-    def run_epoch(self) -> Progress:
+    def run_epoch(self, pause_after: float) -> Progress:
         if not self.fit.is_done:
-            self.fit.run_epoch()
+            self.fit.run_epoch(max(pause_after, TRAINING_PER_SAVE * self.saving_seconds))
         progress = Progress(epochs=self.fit.history, done=self.fit.is_done)
+        progress.begun = self.trainer.begun_share
         if progress.done and self.trial.is_final_fit:
             self._finish_refit(self.trainer.model, self.fit.last_epoch, progress)
         elif not progress.done and self.is_first:
-            checkpoint = to_checkpoint(self.trainer, self.fit.history)
+            started, checkpoint = time.perf_counter(), to_checkpoint(self.trainer, self.fit.history)
             self.checkpoints.write(checkpoint_name(self.trial.id), checkpoint)
+            self.saving_seconds = time.perf_counter() - started
         return progress
 
     def _validate(self, epoch: Epoch) -> None:
@@ -142,7 +144,7 @@ class EnsembleRun(Run):
         # Under DDP each worker does all of it, so that none waits for a choice that differs.
         self.placement = Placement(worker.placement.device)
 
-    def run_epoch(self) -> Progress:
+    def run_epoch(self, pause_after: float) -> Progress:
         epoch = Epoch(loss=0, seconds=0, cpu_seconds=0, ended=0)
         progress = Progress(epochs=[epoch], done=True)
         if self.trial.pool:
@@ -190,19 +192,17 @@ class Worker:
         self.run: Run | None = None
 
     def run_epoch(self, trial: Trial) -> Progress:
+        """Trains to the end of an epoch, or until the trial's `pause_after`."""
         host, device = socket.gethostname(), self.placement.device
         if trial.experiment != self.folder.name:
             self._turn_to(trial.experiment)
-        if self.run is None or self.run.trial.id != trial.id:
-            self.run = None
         try:
-            self.run = self.run or (EnsembleRun if trial.model == ENSEMBLE else TrialRun)(
-                trial, self
-            )
-            progress = self.run.run_epoch()
-            progress.devices = [
-                torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-            ]
+            if self.run is None or self.run.trial.id != trial.id:
+                self.run = None
+                release_memory(device)
+                self.run = (EnsembleRun if trial.model == ENSEMBLE else TrialRun)(trial, self)
+            progress = self.run.run_epoch(trial.pause_after)
+            progress.devices, progress.gpu_memory = [device_name(device)], gpu_memory(device)
         except StorageError as error:
             progress = Progress(done=True, storage_error=f"{host}: {error}")
         except Exception as error:

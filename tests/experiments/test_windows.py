@@ -94,7 +94,7 @@ def test_windows_that_differ_give_few_false_verdicts(spread, windows):
 
 def test_other_cutoffs_and_metrics_need_no_training(tmp_path, cli, monkeypatch):
     first = compare(tmp_path, name="c")
-    monkeypatch.setattr(Trainer, "train_epoch", None)
+    monkeypatch.setattr(Trainer, "train_for", None)
     _, printed, _ = cli(
         "report",
         "c",

@@ -14,6 +14,8 @@ EPOCH = Epoch(loss=1, seconds=1, cpu_seconds=1, ended=1, validation={"mrr_at_20"
         ("died died died", "failed"),
         ("died epoch died epoch died epoch died died", "running"),
         ("epoch died died died", "failed"),
+        ("died died pause died died pause died died", "running"),
+        ("pause died died died", "failed"),
         ("node node node node node", "running"),
         ("died node died node died node", "running"),  # Ray may notice a lost node late.
         ("node died died died", "failed"),
@@ -28,6 +30,9 @@ def test_deaths_count_only_without_progress_and_without_a_lost_node(events, stat
         if event == "epoch":
             coordinator.on_progress(trial, Progress(epochs=[*trial.epochs, EPOCH]))
             continue
-        coordinator.on_death(trial, "it is gone", node_was_lost=event == "node")
+        if event == "pause":
+            coordinator.on_progress(trial, Progress(epochs=trial.epochs, begun=0.5))
+            continue
+        coordinator.on_death(trial, "it is gone", is_blameless=event == "node")
         coordinator.next_trial()
     assert trial.status == status

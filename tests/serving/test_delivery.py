@@ -115,15 +115,15 @@ def test_a_length_that_followed_the_data_follows_the_new_log(tmp_path, monkeypat
 
 def test_of_two_refits_under_one_name_one_is_refused(tmp_path, monkeypatch):
     sweep(walks(), tmp_path)
-    is_training, may_go_on, train_epoch = Event(), Event(), Trainer.train_epoch
+    is_training, may_go_on, train_for = Event(), Event(), Trainer.train_for
 
-    def held_once(trainer):
+    def held_once(trainer, seconds):
         if not is_training.is_set():
             is_training.set()
             may_go_on.wait(60)
-        return train_epoch(trainer)
+        return train_for(trainer, seconds)
 
-    monkeypatch.setattr(Trainer, "train_epoch", held_once)
+    monkeypatch.setattr(Trainer, "train_for", held_once)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(raysbr.refit_model, "s", walks(410), name="new", out=tmp_path)
         assert is_training.wait(60)

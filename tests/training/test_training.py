@@ -53,6 +53,20 @@ def test_one_seed_gives_one_result_even_across_a_checkpoint(name, domains, setti
     assert not same_state(whole, other)
 
 
+@pytest.mark.parametrize(("name", "domains", "settings"), STEP_CASES)
+def test_a_checkpoint_within_an_epoch_changes_nothing(name, domains, settings):
+    fold, settings = shop_fold(**TINY, domains=domains), settings | {"batch_size": 32}
+    whole, cut, resumed = (trainer_for(name, fold, 1, **settings) for _ in range(3))
+    expected = whole.train_epoch()
+    assert (cut.train_for(0), cut.train_for(0)) == (None, None)
+    assert restore(resumed, to_checkpoint(cut, [])) == []
+    assert 0 < resumed.begun_share < 1
+    found = resumed.train_epoch()
+    assert same_state(whole, resumed)
+    assert found.loss == pytest.approx(expected.loss)
+    assert found.loss_terms == pytest.approx(expected.loss_terms, abs=1e-6)
+
+
 @pytest.mark.parametrize("kept", [0, 5, 500, -1])
 def test_a_cut_off_checkpoint_means_starting_over(kept):
     fold = shop_fold(**TINY)
