@@ -18,7 +18,7 @@ from ray.train.torch import TorchTrainer, get_device
 
 from raysbr.execution.process_group import ProcessGroupConfig
 from raysbr.execution.resources import Compute
-from raysbr.execution.worker_setup import WorkerSetup, run_epoch_or_die
+from raysbr.execution.worker_setup import WorkerSetup
 from raysbr.record.schema import Progress, Trial
 from raysbr.training.devices import Placement
 
@@ -55,7 +55,7 @@ def _serve_orders(config: dict[str, Any]) -> None:
         Placement(get_device(), rank, context.get_world_size())
     )
     while trial := ray.get(mailbox.next_order.remote(rank)):
-        progress = run_epoch_or_die(worker, trial)
+        progress = worker.answer(trial)
         if progress.error and any(sign in progress.error.lower() for sign in BROKEN_GROUP_SIGNS):
             raise ConnectionError(progress.error)  # Another rank died: the trial is not at fault.
         ray.get(mailbox.answer.remote(rank, progress))

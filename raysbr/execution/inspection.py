@@ -1,5 +1,6 @@
 """Looks on each node for what would fail a trial there: its packages, the storage and its GPUs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from raysbr.versions import package_versions
 
 Node = dict[str, Any]  # as `ray.nodes` describes it
 ANSWER_SECONDS = 120.0
+APPLE_GPU = re.compile(r"accelerator_type:(Apple-Silicon|M[1-9](-Pro|-Max|-Ultra)?)")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,12 @@ NO_ANSWER = Inspection("it gave no answer")
 
 
 def alive_nodes() -> list[Node]:
-    return [node for node in ray.nodes() if node["Alive"]]
+    """Apple's GPU is left out of a node's resources, since it is no CUDA device."""
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    for node in nodes:
+        if any(map(APPLE_GPU.fullmatch, node["Resources"])):
+            node["Resources"].pop("GPU", None)
+    return nodes
 
 
 def name_of(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""What each trial reserves on the cluster's nodes, and how many trials may be under way."""
+"""The cluster's nodes: whether they can run trials, and the most that a trial may reserve."""
 
 import logging
 import threading
@@ -15,14 +15,13 @@ from raysbr.execution.inspection import (
     inspect_nodes,
     name_of,
 )
-from raysbr.execution.ray_internals import has_autoscaler
+from raysbr.execution.ray_internals import has_autoscaler, is_autoscaler_trying
 from raysbr.execution.resources import Compute
 from raysbr.models.base import CountingModel
 from raysbr.models.registry import model_class
 from raysbr.record.experiment import Experiment
 
-POLL_SECONDS = 1.0
-PATIENCE_SECONDS = 900.0  # for nodes to start, or for lost ones to be replaced
+PATIENCE_SECONDS = 900.0  # for lost nodes to come back, while no autoscaler tries for others
 
 
 class Nodes:
@@ -34,13 +33,13 @@ class Nodes:
         self.grows = not embedded and has_autoscaler()
         self._settled: dict[Compute, Compute] = {}  # from what is asked for to what is reserved
         self._checked: set[tuple[str, bool]] = set()  # node ids, and whether with their GPUs
-        self._alive: list[Node] = []
+        self._alive = alive_nodes()
         self._seen: set[str] = set()  # node ids
         self.lost = 0  # of those, the number that are gone
-        self._polled = self._last_fitted = time.monotonic()
+        self._last_fitted = time.monotonic()
 
     def compute_for(self, model: str) -> Compute:
-        """What a trial reserves.
+        """What a trial reserves, with a whole GPU where the user left its share open.
 
         It is settled at the first trial that asks, so counting models never start a GPU node.
         """
@@ -52,23 +51,20 @@ class Nodes:
             self.check()
         return self._settled[asked]
 
-    def have_room(self, running: Collection[Compute]) -> bool:
-        """A trial that waits for room is the autoscaler's demand, so --parallel sets the size."""
-        if time.monotonic() - self._polled > POLL_SECONDS:
-            self.check()
-            self._check_patience(running)
-        if not running:
-            return True
-        if self.asked.parallel and (self.grows or len(running) >= self.asked.parallel):
-            return len(running) < self.asked.parallel
-        on_gpus = [each for each in running if each.gpus_per_trial]
-        if on_gpus and len(on_gpus) >= self._capacity(on_gpus[0]):
-            return False
-        return len(running) < self._capacity(self.on_cpus)
+    def missing_nodes(self, asked: Collection[Compute]) -> str | None:
+        """What the trials wait for, if no node holds one. Raises when that has become hopeless."""
+        misfit = next((each for each in set(asked) if not self._capacity(each)), None)
+        if misfit is None or (not self.embedded and is_autoscaler_trying()):
+            self._last_fitted = time.monotonic()
+            return "nodes, which the autoscaler is trying to start" if misfit else None
+        if time.monotonic() - self._last_fitted > PATIENCE_SECONDS:
+            cause = misfit.describe_misfit(self.resources)
+            raise RunError(f"nodes were lost, or did not start: {cause}")
+        return f"nodes to join, for up to {PATIENCE_SECONDS / 60:.0f} minutes"
 
     def check(self) -> None:
         """Raises InputError if a node that is new to us would fail its trials."""
-        self._alive, self._polled = alive_nodes(), time.monotonic()
+        self._alive = alive_nodes()
         self._seen |= {node["NodeID"] for node in self._alive}
         self.lost = len(self._seen) - len(self._alive)
         if self.embedded:
@@ -96,8 +92,10 @@ class Nodes:
         # After a stop there is no answer, and the trial will not start anyway.
         if self._capacity(compute) or self._will_grow(compute) or self.stop.is_set():
             return compute
+        if not (self.embedded or self.grows) and is_autoscaler_trying():
+            return compute  # The machines that `ray up` lists are still being set up.
         beyond = ". The autoscaler cannot add room for that" if self.grows else ""
-        raise InputError(compute.describe_misfit(self._resources) + beyond)
+        raise InputError(compute.describe_misfit(self.resources) + beyond)
 
     def _own_gpu_works(self, optional: bool) -> bool:
         [node] = self._alive
@@ -115,19 +113,11 @@ class Nodes:
     def _will_grow(self, compute: Compute) -> bool:
         return self.grows and makes_room(compute, self.stop)
 
-    def _check_patience(self, running: Collection[Compute]) -> None:
-        misfit = next((each for each in set(running) if not self._capacity(each)), None)
-        if misfit is None:
-            self._last_fitted = time.monotonic()
-        elif time.monotonic() - self._last_fitted > PATIENCE_SECONDS:
-            cause = misfit.describe_misfit(self._resources)
-            raise RunError(f"nodes were lost, or did not start: {cause}")
-
     def _capacity(self, compute: Compute) -> int:
-        return compute.capacity(self._resources)
+        return compute.capacity(self.resources)
 
     @property
-    def _resources(self) -> list[dict[str, float]]:
+    def resources(self) -> list[dict[str, float]]:
         return [node["Resources"] for node in self._alive]
 
 

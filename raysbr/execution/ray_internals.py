@@ -1,15 +1,16 @@
 """Every private part of Ray that raysbr rests on. pyproject.toml allows only tested versions."""
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, state
 from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated import autoscaler_pb2
+from ray.core.generated import autoscaler_pb2, gcs_pb2
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 EMBEDDED_SETTINGS = {
@@ -40,6 +41,8 @@ TRAIN_SETTINGS = {
 FIXED_NODE_TYPES = ("node_", "local.cluster.node")
 QUIET_REPORTS = 3  # after which the first autoscaler has seen a demand, and passed it over
 GCS_SECONDS = 30
+RETRY_SECONDS = 300  # within which the first autoscaler asks its cloud again for a node
+BOARD = b"raysbr"  # our namespace in Ray's store of keys and values
 
 
 @contextmanager
@@ -86,6 +89,23 @@ def has_autoscaler() -> bool:
     return any(not each.startswith(FIXED_NODE_TYPES) for each in node_types)
 
 
+def is_autoscaler_trying() -> bool:
+    """Whether it is starting nodes, or asking a cloud that has none to give just now."""
+    if is_autoscaler_v2():
+        status = _second_autoscalers_status()
+        autoscaler = status.autoscaling_state
+        demand = status.cluster_resource_state.pending_gang_resource_requests
+        could_be_met = len(demand) > len(autoscaler.infeasible_gang_resource_requests)
+        return bool(could_be_met or autoscaler.pending_instances)
+    report = _first_autoscalers_status().get("autoscaler_report") or {}
+    asked = (report.get("node_availability_summary") or {}).get("node_availabilities", {})
+    was_refused = any(
+        not each["is_available"] and time.time() - each["last_checked_timestamp"] < RETRY_SECONDS
+        for each in asked.values()
+    )
+    return bool(was_refused or report.get("pending_nodes") or report.get("pending_launches"))
+
+
 def autoscaler_answers(group_id: str) -> Iterator[bool | None]:
     """Whether nodes will come for a pending placement group, or None while that is not known."""
     return _second_answers(group_id) if is_autoscaler_v2() else _first_answers()
@@ -97,8 +117,7 @@ def _second_answers(group_id: str) -> Iterator[bool | None]:
 
     pending_since = None
     while True:
-        reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=GCS_SECONDS)
-        status = autoscaler_pb2.GetClusterStatusReply.FromString(reply)  # type: ignore[attr-defined]
+        status = _second_autoscalers_status()
         cluster, autoscaler = status.cluster_resource_state, status.autoscaling_state
         if pending_since is None and lists_group(cluster.pending_gang_resource_requests):
             pending_since = cluster.cluster_resource_state_version
@@ -121,9 +140,50 @@ def _first_answers() -> Iterator[bool | None]:
     yield False
 
 
+def _second_autoscalers_status() -> Any:
+    reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=GCS_SECONDS)
+    return autoscaler_pb2.GetClusterStatusReply.FromString(reply)  # type: ignore[attr-defined]
+
+
 def _first_autoscalers_status() -> dict[str, Any]:
     key = ray_constants.DEBUG_AUTOSCALING_STATUS.encode()
     return dict(json.loads(internal_kv_get_gcs_client().internal_kv_get(key, None) or "{}"))
+
+
+def has_pending_group() -> bool:
+    """Whether one of this driver's placement groups has no room yet."""
+    kind = gcs_pb2.PlacementGroupTableData  # type: ignore[attr-defined]
+    groups = map(
+        kind.FromString, state.state._connect_and_get_accessor().get_placement_group_table()
+    )
+    job = bytes.fromhex(ray.get_runtime_context().get_job_id())
+    return any(each.state == kind.PENDING and each.creator_job_id == job for each in groups)
+
+
+def post(key: str, value: str | None) -> None:
+    """Leaves a value where the cluster's other drivers can read it, or removes it."""
+    client = internal_kv_get_gcs_client()
+    if value is None:
+        client.internal_kv_del(key.encode(), False, BOARD)
+    else:
+        client.internal_kv_put(key.encode(), value.encode(), True, BOARD)
+
+
+def posted() -> dict[str, bytes]:
+    client = internal_kv_get_gcs_client()
+    values = client.internal_kv_multi_get(client.internal_kv_keys(b"", BOARD), BOARD)
+    return {key.decode(): value for key, value in values.items()}
+
+
+def release_idle_actors(tune_controller: Any) -> None:
+    """Tune keeps an actor for its next trial, and with it the actor's resources."""
+    tune_controller._cleanup_cached_actors(force_all=True)
+
+
+def withdraw(tune_controller: Any, tune_trial: Any) -> None:
+    """Ends a trial that has no actor yet, and its request for one."""
+    tune_controller._unstage_trial_with_resources(tune_trial)
+    tune_controller.stop_trial(tune_trial)
 
 
 def error_of(tune_trial: Any) -> BaseException | None:

@@ -25,7 +25,7 @@ class Compute(Options):
     ] = 1
     gpus_per_trial: Annotated[
         float | None,
-        _compute("GPUs of each worker; 0.25 puts four on one. Default: 1 if any.", range=(0, 1)),
+        _compute("GPUs of each worker; 0.25 puts four on one. Default: as measured.", range=(0, 1)),
     ] = None
     parallel: Annotated[
         int | None, _compute("Trials at once. Default: all that fit.", range=(1, MILLION))

@@ -1,4 +1,4 @@
-"""The Tune actor. It is reused, and one Tune step is one epoch."""
+"""The Tune actor. It is reused, and one Tune step is one answer of its worker."""
 
 import os
 import threading
@@ -9,10 +9,9 @@ from ray import tune
 
 from raysbr.execution.ray_internals import TRAIN_SETTINGS
 from raysbr.execution.resources import Compute
-from raysbr.execution.worker_setup import WorkerSetup, run_epoch_or_die
+from raysbr.execution.worker_setup import ServingWorker, WorkerSetup
 from raysbr.record.schema import Progress, Trial
 from raysbr.training.devices import Placement
-from raysbr.training.worker import Worker
 
 if TYPE_CHECKING:
     from raysbr.execution.ddp import WorkerGroup
@@ -24,7 +23,7 @@ IDLE_SECONDS = 15.0
 class TrialActor(tune.Trainable):
     def setup(self, config: dict[str, Any], worker_setup: WorkerSetup, scratch: str) -> None:  # type: ignore[override]
         self.worker_setup, self.scratch = worker_setup, scratch
-        self.worker: Worker | None = None
+        self.worker: ServingWorker | None = None
         self.group: WorkerGroup | None = None
         self.idle: threading.Timer | None = None
         compute = Compute.model_validate_json(config["compute"])
@@ -37,11 +36,8 @@ class TrialActor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         trial = Trial.model_validate_json(self.config["trial"])
-        trial.experiment = self.config["experiment"]
-        if self.worker:
-            progress = run_epoch_or_die(self.worker, trial)
-        else:
-            progress = self._run_epoch_on_group(trial)
+        trial.experiment, trial.pause_after = self.config["experiment"], self.config["pause_after"]
+        progress = self.worker.answer(trial) if self.worker else self._run_epoch_on_group(trial)
         return {"progress": progress.model_dump_json()}
 
     def cleanup(self) -> None:

@@ -10,94 +10,39 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import RayActorError
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysbr.data.dataset import Dataset
 from raysbr.environment import environment
-from raysbr.errors import InputError, RunError
+from raysbr.execution.dispatch import Dispatcher, Report
 from raysbr.execution.nodes import Nodes
-from raysbr.execution.ray_internals import TUNE_SETTINGS, error_of
+from raysbr.execution.ray_internals import TUNE_SETTINGS, error_of, release_idle_actors, withdraw
 from raysbr.execution.resources import Compute
 from raysbr.execution.trainable import TrialActor
 from raysbr.execution.worker_setup import WorkerSetup
 from raysbr.models.registry import PLUGINS
-from raysbr.record.schema import Progress, Trial
+from raysbr.record.schema import Progress
 from raysbr.redaction import describe
 from raysbr.search.coordinators import Coordinators
 
 
-class _TuneState:
-    """State that Tune's searcher, scheduler and stopper share. Tune must not copy or save it."""
-
-    def __init__(self, coordinator: Coordinators, nodes: Nodes, stop: threading.Event) -> None:
-        self.coordinator, self.nodes, self.stop = coordinator, nodes, stop
-        self.running: dict[str, Trial] = {}  # by Tune's ids
-        self.reserved: dict[str, Compute] = {}
-        self.error: Exception | None = None
-        self.lost_nodes: dict[tuple[str, str], int] = {}  # at each trial's start or last death
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return object, ()
-
-    def __deepcopy__(self, memo: object) -> "_TuneState":
-        return self
-
-    @property
-    def ending(self) -> bool:
-        return self.stop.is_set() or self.error is not None
-
-    def suggest(self, tune_id: str) -> Any:
-        if self.ending:
-            return Searcher.FINISHED
-        try:
-            if not self.nodes.have_room([self.reserved[each] for each in self.running]):
-                return None
-            if (trial := self.coordinator.next_trial()) is None:
-                return None if self.running else Searcher.FINISHED
-            compute = self.nodes.compute_for(trial.model)
-        except (InputError, RunError) as error:
-            self.error = error
-            return Searcher.FINISHED
-        self.running[tune_id], self.reserved[tune_id] = trial, compute
-        self.lost_nodes.setdefault((trial.experiment, trial.id), self.nodes.lost)
-        return {
-            "trial": trial.model_dump_json(),
-            "experiment": trial.experiment,
-            "compute": compute.model_dump_json(),
-        }
-
-    def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
-        try:
-            progress = Progress.model_validate_json(result["progress"])
-            if progress.error:
-                self.nodes.check()  # A node that has just joined may be at fault, not the trial.
-            if self.coordinator.on_progress(self.running[tune_id], progress):
-                return True
-        except (InputError, RunError) as error:
-            self.error = error
-        del self.running[tune_id]
-        return False
-
-    def died(self, tune_id: str, error: BaseException | None) -> None:
-        if (trial := self.running.pop(tune_id, None)) and not self.ending:
-            cause = describe(error).strip().splitlines()[-1] if error else "no cause is known"
-            try:
-                self.nodes.check()
-                key = trial.experiment, trial.id
-                before, self.lost_nodes[key] = self.lost_nodes[key], self.nodes.lost
-                self.coordinator.on_death(trial, cause, self.nodes.lost > before)
-            except (InputError, RunError) as failure:
-                self.error = failure
-
-
 class _Searcher(Searcher):
-    def __init__(self, state: _TuneState) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.state = state
+        self.dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        return self.state.suggest(trial_id)
+        if (seat := self.dispatcher.next_seat(trial_id)) is None:
+            is_over = self.dispatcher.is_ending or not self.dispatcher.seats
+            return Searcher.FINISHED if is_over else None
+        return {
+            "trial": seat.trial.model_dump_json(),
+            "experiment": seat.trial.experiment,
+            "pause_after": seat.trial.pause_after,
+            "compute": seat.compute.model_dump_json(),
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already recorded it."""
@@ -107,26 +52,41 @@ class _Searcher(Searcher):
 
 
 class _Scheduler(FIFOScheduler):
-    def __init__(self, state: _TuneState) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.state = state
+        self.dispatcher = dispatcher
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune calls it in every round, so this is where room goes to another sweep."""
+        if self.dispatcher.sharing.is_another_short:
+            pending = [t for t in tune_controller.get_live_trials() if t.status == t.PENDING]
+            for trial in pending:
+                if self.dispatcher.withdraws(trial.trial_id):
+                    withdraw(tune_controller, trial)
+            if all(trial.status != trial.PENDING for trial in pending):
+                release_idle_actors(tune_controller)
+        return super().choose_trial_to_run(tune_controller)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        return self.CONTINUE if self.state.goes_on(trial.trial_id, result) else self.STOP
+        progress = Progress.model_validate_json(result["progress"])
+        return self.CONTINUE if self.dispatcher.goes_on(trial.trial_id, progress) else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        self.state.died(trial.trial_id, error_of(trial))
+        error = error_of(trial)
+        cause = describe(error).strip().splitlines()[-1] if error else "no cause is known"
+        was_killed = isinstance(error, RayActorError) and not error.actor_init_failed
+        self.dispatcher.died(trial.trial_id, cause, was_killed)
 
 
 class _Stopper(tune.Stopper):
-    def __init__(self, state: _TuneState) -> None:
-        self.state = state
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self.state.ending
+        return self.dispatcher.is_ending
 
 
 class _NoReports(tune.ProgressReporter):
@@ -145,6 +105,7 @@ def run_trials(
     compute: Compute,
     stop: threading.Event,
     embedded: bool,
+    report: Report,
 ) -> None:
     """Returns when the coordinator has no more work, or `stop` is set."""
     with (
@@ -157,34 +118,45 @@ def run_trials(
         home = os.environ.get("HOME") if embedded else None
         plugins = [PLUGINS[name] for name in coordinator.models if name in PLUGINS]
         worker_setup = WorkerSetup(ray.put(datasets), out, compute.cpus_per_trial, plugins, home)
-        state = _TuneState(coordinator, nodes, stop)
         trainable = tune.with_parameters(TrialActor, worker_setup=worker_setup, scratch=scratch)
-        tuner = tune.Tuner(
-            tune.with_resources(trainable, _actor_resources),
-            tune_config=tune.TuneConfig(
-                search_alg=_Searcher(state),
-                scheduler=_Scheduler(state),
-                num_samples=-1,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                storage_path=scratch,
-                stop=_Stopper(state),
-                verbose=0,
-                progress_reporter=_NoReports(),
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            ),
-        )
-        logger = logging.getLogger("ray.tune")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
+        dispatcher = Dispatcher(coordinator, nodes, report)
         try:
-            tuner.fit()
+            _tune(trainable, dispatcher, scratch)
+            while dispatcher.gives_way and not dispatcher.is_ending:
+                dispatcher.wait_for_its_turn()
+                _tune(trainable, dispatcher, scratch)
         finally:
-            logger.setLevel(level)
-    if state.error:
-        raise state.error
+            report([], None)
+        dispatcher.sharing.leave()
+    if dispatcher.error:
+        raise dispatcher.error
+
+
+def _tune(trainable: Any, dispatcher: Dispatcher, scratch: str) -> None:
+    tuner = tune.Tuner(
+        tune.with_resources(trainable, _actor_resources),
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(dispatcher),
+            scheduler=_Scheduler(dispatcher),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            storage_path=scratch,
+            stop=_Stopper(dispatcher),
+            verbose=0,
+            progress_reporter=_NoReports(),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    )
+    logger = logging.getLogger("ray.tune")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        tuner.fit()
+    finally:
+        logger.setLevel(level)
 
 
 def _actor_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:

@@ -12,7 +12,9 @@ from raysbr.analysis.seed_results import seed_results
 from raysbr.data.dataset import Dataset
 from raysbr.environment import in_notebook
 from raysbr.errors import RunError, Stopped, StorageError
+from raysbr.execution.packing import Seat
 from raysbr.execution.resources import Compute
+from raysbr.experiments.activity import ActivityLog
 from raysbr.experiments.description import description
 from raysbr.experiments.opening import open_experiment
 from raysbr.experiments.preparing import Job
@@ -31,6 +33,7 @@ from raysbr.tracking.mirror import Mirror
 from raysbr.tracking.store import Store
 
 if TYPE_CHECKING:
+    from raysbr.execution.dispatch import Report
     from raysbr.tracking.runs import RunWriter
 
 GO_ON = "Run the same command to go on"
@@ -45,6 +48,9 @@ class Observer:
         """MLflow has the experiment's views. The call comes from another thread."""
 
     def changed(self, experiment: Experiment, trial: Trial) -> None: ...
+
+    def waits(self, reason: str | None) -> None:
+        """What the trials are queued for, if they are. The call comes about once a second."""
 
 
 class _Running:
@@ -83,6 +89,7 @@ class _Running:
         self.coordinator = Coordinator(
             experiment, searches, on_change, lambda: lock.seconds, sampler
         )
+        self.activity = ActivityLog(self.coordinator, lock)
         observer.started(self.coordinator, plan)
 
     def finish(self) -> Result:
@@ -112,15 +119,21 @@ def run_experiment(job: Job, observer: Observer | None = None) -> Result:
 
 def run_experiments(jobs: Sequence[Job], observer: Observer | None = None) -> list[Result]:
     """They share the cluster, and `raysbr stop` on one stops them all."""
-    stop = threading.Event()
+    stop, observer = threading.Event(), observer or Observer()
+
+    def report(at_work: Sequence[Seat], waits_for: str | None) -> None:
+        observer.waits(waits_for)
+        for each in running:
+            each.activity.update(at_work, waits_for)
+
     try:
         with ExitStack() as held:
-            running = [_Running(job, observer or Observer(), stop, held) for job in jobs]
+            running = [_Running(job, observer, stop, held) for job in jobs]
             coordinator = Coordinators([each.coordinator for each in running])
             datasets, first = {job.name: job.dataset for job in jobs}, jobs[0].request
             if coordinator.has_work():
                 mirrors = [each.mirror for each in running]
-                _run_on_ray(coordinator, datasets, first.options.compute, stop, mirrors)
+                _run_on_ray(coordinator, datasets, first.options.compute, stop, mirrors, report)
                 if stop.is_set():
                     for each in running:
                         each.lock.confirm()
@@ -141,6 +154,7 @@ def _run_on_ray(
     compute: Compute,
     stop: threading.Event,
     mirrors: Sequence[Mirror],
+    report: "Report",
 ) -> None:
     # Not at the top, since a finished experiment needs no Ray.
     from raysbr.execution.runtime import ray_session
@@ -150,7 +164,7 @@ def _run_on_ray(
     with _signals_set(stop), ray_session(compute.address) as embedded, _signals_set(stop):
         for mirror in mirrors:
             mirror.start()
-        run_trials(coordinator, datasets, compute, stop, embedded)
+        run_trials(coordinator, datasets, compute, stop, embedded, report)
 
 
 def _check_outcome(experiment: Experiment, plan: Plan) -> None:

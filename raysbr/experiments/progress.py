@@ -25,10 +25,13 @@ class Standing(Observer):
         self.best: dict[str, float] = {}  # of a sweep and of its baselines, by search
         self.ended = self.budget = 0
         self.links: dict[str, str] = {}
+        self.waits_for: str | None = None
 
     def show_start(self, heading: str, notes: list[str]) -> None: ...
 
     def show_ended(self, line: str, status: str) -> None: ...
+
+    def show_queued(self, line: str) -> None: ...
 
     def show_running(self, lines: list[str]) -> None: ...
 
@@ -55,6 +58,11 @@ class Standing(Observer):
         if new and any(each.open_searches for each in self.coordinators):
             self.links |= new
             self.show_links(new)
+
+    def waits(self, reason: str | None) -> None:
+        if reason and reason != self.waits_for:
+            self.show_queued(f"Queued: it waits for {reason}.")
+        self.waits_for = reason
 
     def changed(self, experiment: Experiment, trial: Trial) -> None:
         name = experiment.manifest.name
