@@ -18,7 +18,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
-    for name in ("RAYSBR_OUT", "RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+    for name in ("RAYSBR_OUT", "RAYSBR_CLUSTER", "RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
         monkeypatch.delenv(name, raising=False)
 
 

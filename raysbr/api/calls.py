@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike, environ, fspath
+from os import PathLike, fspath
 from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import pandas as pd
@@ -15,7 +15,7 @@ from raysbr.errors import InputError
 from raysbr.keywords import checks_keywords
 from raysbr.models.base import Model
 from raysbr.models.registry import name_of
-from raysbr.options.declaration import Options, declared
+from raysbr.options.declaration import Options, from_environment
 from raysbr.planning.options import File
 from raysbr.redaction import redact_value
 
@@ -78,7 +78,7 @@ def called_with(
         def call(*values: Arguments.args, **named: Arguments.kwargs) -> Returned:
             arguments = signature.bind(*values, **named).arguments
             given = {key: value for key, value in arguments.items() if value is not None}
-            parsed = fields.parse(_from_environment(fields) | given, function.__name__)
+            parsed = fields.parse(from_environment(fields) | given, function.__name__)
             words = [*map(_written, values), *(f"{k}={_written(v)}" for k, v in named.items())]
             parsed._command = f"raysbr.{function.__name__}({', '.join(words)})"
             return function(cast(Call, parsed))
@@ -114,11 +114,6 @@ def _signature(fields: type[PythonCall], returned: Any) -> inspect.Signature:
         else:
             by_name.append(parameter)
     return inspect.Signature(by_place + by_name, return_annotation=returned)
-
-
-def _from_environment(fields: type[PythonCall]) -> dict[str, str]:
-    variables = {each.keyword: each.option.variable for each in declared(fields).values()}
-    return {key: environ[name] for key, name in variables.items() if name and environ.get(name)}
 
 
 def _written(value: Any) -> str:

@@ -16,7 +16,7 @@ from raysbr.experiments.suites import Suite
 from raysbr.keywords import checks_keywords
 from raysbr.metrics import View
 from raysbr.models.registry import short_name
-from raysbr.notebook.progress import python_progress
+from raysbr.notebook.progress import python_follower, python_progress
 from raysbr.notebook.tables import with_tables
 from raysbr.planning.options import (
     AblationOptions,
@@ -29,6 +29,7 @@ from raysbr.planning.options import (
 from raysbr.planning.request import Entry, Request
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder, results_folder
+from raysbr.remote.running import run_experiment_there, run_suite_there
 
 
 class ExperimentCall(ExperimentOptions, SplitArguments):
@@ -91,6 +92,8 @@ def run_comparison(call: ComparisonCall) -> Result:
 def run_suite(call: SuiteCall) -> SuiteResult:
     """Compare models on several data sets, and write the tables for a paper."""
     suite = Suite(Path(call.file), call, call._command)
+    if call.cluster:
+        return with_tables(*run_suite_there(suite, python_follower()))
     with python_progress() as progress:
         return with_tables(*suite.run_all(progress))
 
@@ -111,6 +114,9 @@ def load_result(
 
 def _run(call: ExperimentCall, models: Sequence[Entry]) -> Result:
     data, frames = call.sources() if call.windows is None else call.sources(windows=call.windows)
-    job = prepare_job(Request(call, models, data, call._command, frames))
+    request = Request(call, models, data, call._command, frames)
+    if call.cluster:
+        return run_experiment_there(request, python_follower())
+    job = prepare_job(request)
     with python_progress() as progress:
         return run_experiment(job, progress)

@@ -4,12 +4,15 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from raysbr.cli import doctor, experiments, local, records, serving, ui
+from raysbr.cli import cluster, doctor, experiments, local, records, serving, ui
 from raysbr.cli.help import Command
+from raysbr.environment import ray_job
 from raysbr.errors import InputError, RunError, Stopped
 from raysbr.redaction import printable, redact
 from raysbr.versions import __version__
@@ -26,7 +29,15 @@ for command in (
     app.command(cls=Command, rich_help_panel="Train")(command)
 for command in (local.inspect, local.models, local.space, doctor.doctor):
     app.command(cls=Command, rich_help_panel="Prepare")(command)
-for command in (records.status, records.stop, records.report, records.sync, ui.ui):
+for command in (
+    records.status,
+    records.stop,
+    cluster.logs,
+    cluster.fetch,
+    records.report,
+    records.sync,
+    ui.ui,
+):
     app.command(cls=Command, rich_help_panel="Results")(command)
 for command in (serving.recommend, serving.evaluate, serving.refit):
     app.command(cls=Command, rich_help_panel="Use the winner")(command)
@@ -52,13 +63,22 @@ def _root(
 
 
 def main() -> None:
+    run_as_program(partial(app, prog_name="raysbr"))
+
+
+def run_as_program(work: Callable[[], object]) -> None:
+    """Turns raysbr's errors into a message and an exit status."""
     # By default torch's threads spin while they wait, and beside a busy process they crawl.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     atexit.register(gc.freeze)  # Collecting torch's, Ray's and MLflow's objects takes seconds.
     try:
-        app(prog_name="raysbr")
+        work()
     except Stopped as stopped:
         print(stopped, file=sys.stderr)
+        if job := ray_job():
+            from raysbr.execution.ray_jobs import end_as_stopped
+
+            end_as_stopped(job)
         sys.exit(130)
     except (InputError, RunError) as error:
         print(f"error: {printable(redact(str(error)))}", file=sys.stderr)

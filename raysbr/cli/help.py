@@ -9,7 +9,7 @@ OTHERS = "More options"
 OPENINGS = {
     "sweep": (
         "srgtm --data clicks.csv --trials 40 --name first",
-        "data items trials hours name set",
+        "data items trials hours name set cluster",
     ),
     "ablate": ("srgtm --from first --study positions", "from data study seeds margin name"),
     "compare": ("srgtm srgnn stan --data clicks.csv", "data trials seeds windows name"),
@@ -18,9 +18,11 @@ OPENINGS = {
     "inspect": ("--data clicks.csv --session-gap 30", "data test-data items session-gap"),
     "models": ("srgtm", ""),
     "space": ("srgtm", ""),
-    "doctor": ("--address auto", ""),
-    "status": ("first", ""),
+    "doctor": ("--cluster cluster.yaml", ""),
+    "status": ("first --watch", ""),
     "stop": ("first", ""),
+    "logs": ("first --cluster cluster.yaml --follow", ""),
+    "fetch": ("first --cluster cluster.yaml", ""),
     "report": ("first --cutoffs 5,10,50", ""),
     "sync": ("first", ""),
     "ui": ("first", ""),

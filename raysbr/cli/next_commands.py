@@ -6,12 +6,13 @@ from raysbr.analysis.result_types import SweepWinner
 from raysbr.cli.output import command_line
 from raysbr.experiments.result import Result
 from raysbr.models.registry import MODELS
+from raysbr.planning.options import RunOptions
 from raysbr.record.folder import Folder
 from raysbr.record.schema import AUTO
 from raysbr.training.saved import read_description
 
 
-def next_commands(finished: Result, out: str) -> list[str]:
+def next_commands(finished: Result, options: RunOptions) -> list[str]:
     result, name = finished.result, finished.name
     commands = []
     if not result["synced"]:
@@ -31,7 +32,11 @@ def next_commands(finished: Result, out: str) -> list[str]:
         leader = max(scores, key=scores.__getitem__)
         if leader in MODELS:
             commands.append(["sweep", leader, "--from", name])
-    return [command_line(*words, out=out) for words in commands]
+    cluster_of = {"ui": options.cluster, "sweep": options.cluster}  # The others use the folder.
+    return [
+        command_line(*words, out=options.results, cluster=cluster_of.get(words[0]))
+        for words in commands
+    ]
 
 
 def _is_behind(finished: Result, best: SweepWinner) -> bool:

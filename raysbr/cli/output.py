@@ -13,6 +13,7 @@ from rich.text import Text
 from raysbr.redaction import printable, redact_value
 
 if TYPE_CHECKING:
+    from raysbr.planning.options import File
     from raysbr.report.table import Table
 
 PIPED_WIDTH, SUMMARY_WIDTH = 200, 100
@@ -94,5 +95,7 @@ def print_table(screen: Console, table: "Table") -> None:
         screen.print(table.caption, style="dim")
 
 
-def command_line(*words: str, out: str) -> str:
-    return shlex.join(["raysbr", *words, *(["--out", redact_value(out)] if out != "runs" else [])])
+def command_line(*words: str, out: str = "runs", cluster: "File | None" = None) -> str:
+    places = ["--out", redact_value(out)] if out != "runs" else []
+    places += ["--cluster", str(cluster)] if cluster else []
+    return shlex.join(["raysbr", *words, *places])

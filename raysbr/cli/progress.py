@@ -10,15 +10,17 @@ from rich.text import Text
 
 from raysbr.cli.output import command_line, link_steps, print_notes, print_steps
 from raysbr.experiments.progress import Standing
+from raysbr.planning.options import File
 from raysbr.redaction import printable
 
 STYLES = {"completed": "", "pruned": "dim", "failed": "red"}
 
 
 class LiveProgress(Standing):
-    def __init__(self, screen: Console) -> None:
+    def __init__(self, screen: Console, cluster: File | None) -> None:
+        """`cluster` is the client's file, if this is a job that it started."""
         super().__init__()
-        self.screen = screen
+        self.screen, self.cluster = screen, cluster
         self.spinner = Spinner("dots", Text("starting Ray"))
         self.live = Live(self.spinner, console=screen, transient=True, refresh_per_second=4)
 
@@ -33,9 +35,13 @@ class LiveProgress(Standing):
         experiment = self.coordinators[0].experiment
         if "trials" in links and not (experiment.manifest.tracking_uri or "").startswith("http"):
             out = str(experiment.folder.parent).removeprefix(f"{Path.cwd()}/")
-            print_steps(
-                self.screen, [("Serve", command_line("ui", experiment.manifest.name, out=out))]
-            )
+            if self.cluster and experiment.folder.is_local:
+                out = "runs"  # The head knows its own folder.
+            serve = command_line("ui", experiment.manifest.name, out=out, cluster=self.cluster)
+            print_steps(self.screen, [("Serve", serve)])
+
+    def show_queued(self, line: str) -> None:
+        self.screen.print(line, style="yellow", soft_wrap=True)
 
     def show_ended(self, line: str, status: str) -> None:
         # A log has no live line, so each of its lines carries the outlook.

@@ -1,14 +1,16 @@
 """Commands on stored experiments: `status`, `stop`, `report` and `sync`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raysbr.cli import flags
+from raysbr.cli.cluster import connected, relay
 from raysbr.cli.flags import with_flags
 from raysbr.cli.output import console, print_json, print_notes, print_table
 from raysbr.errors import InputError, RunError
-from raysbr.planning.options import OutOptions, StoreOptions, ViewOptions
+from raysbr.planning.options import ClusterOptions, StoreOptions, ViewOptions
 
 if TYPE_CHECKING:
     from raysbr.analysis.result_types import ExperimentResult
@@ -18,15 +20,32 @@ OptionalName = Annotated[str | None, typer.Argument(help="As `raysbr status` lis
 
 
 @with_flags
-def status(where: OutOptions, name: OptionalName = None, as_json: flags.Json = False) -> None:
+def status(
+    where: ClusterOptions,
+    name: OptionalName = None,
+    watches: Annotated[
+        bool, typer.Option("--watch", help="First follow the running trials, until they end.")
+    ] = False,
+    as_json: flags.Json = False,
+) -> None:
     """Show each sweep's state, progress and best trial."""
-    from raysbr.record.experiment import Experiment, experiment_names
+    from raysbr.cli.following import watch
+
+    if where.cluster:
+        with connected(where) as head:
+            if watches:
+                watch(console(stderr=as_json), partial(head.call, "activity", name=name))
+            relay(head, ["status", *(["--json"] if as_json else [])], name)
+    from raysbr.experiments.watching import activity_lines
+    from raysbr.record.experiment import Experiment, experiment_names, parts_of
     from raysbr.record.folder import Folder
     from raysbr.report.result_tables import leaderboard
     from raysbr.report.table import Table, number, percent
 
     folder, screen, listed = Folder.at(where.results), console(stderr=as_json), []
-    for each in [name] if name else experiment_names(folder):
+    if watches:
+        watch(screen, partial(activity_lines, folder, name))
+    for each in (parts_of(folder, name) or [name]) if name else experiment_names(folder):
         try:
             experiment = Experiment.open(folder, each)
         except InputError as error:
@@ -54,16 +73,19 @@ def status(where: OutOptions, name: OptionalName = None, as_json: flags.Json = F
         print_table(screen, Table("status", str(folder), columns, rows))
     else:
         screen.print(f"{folder} holds no sweeps.")
-    if name:
+    if len(listed) == 1 and name:
         print_table(screen, leaderboard(experiment))
+    if lines := activity_lines(folder, name):
+        screen.print("\n".join(["", *lines]), soft_wrap=True)
     if as_json:
         print_json({"sweeps": listed})
 
 
 def _status(experiment: "Experiment") -> dict[str, Any]:
-    from raysbr.record.experiment import best_of
+    from raysbr.experiments.watching import state_of
+    from raysbr.record.experiment import best_of, read_heartbeat
     from raysbr.record.lock import live_driver
-    from raysbr.record.schema import UNLIMITED
+    from raysbr.record.schema import UNLIMITED, Spent
 
     manifest, tried = experiment.manifest, experiment.search_trials()
     searches = {search.id for search in manifest.searches}
@@ -76,10 +98,11 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
         state = "damaged"
     elif tried and all(trial.status == "failed" for trial in tried):
         state = "failed"
+    driver, beat = live_driver(experiment.folder), read_heartbeat(experiment.folder)
     return {
         "name": manifest.name,
         "kind": manifest.kind,
-        "state": "running" if live_driver(experiment.folder) else state,
+        "state": state_of(driver) if driver else state,
         "ended": sum(trial.status != "running" for trial in tried),
         "failed": sum(trial.status == "failed" for trial in tried),
         "budget": max(budget, len(tried)) if budget < UNLIMITED else None,
@@ -88,19 +111,25 @@ def _status(experiment: "Experiment") -> dict[str, Any]:
         "best_value": best and max(best.curve(manifest.objective)),
         "simulated": manifest.data.simulated,
         "damaged": list(experiment.lost.values()),
+        "activity": driver.activity.model_dump() if driver and driver.activity else None,
+        **(beat.spent if beat else Spent()).model_dump(),
     }
 
 
 @with_flags
-def stop(name: flags.Name, where: OutOptions) -> None:
+def stop(name: flags.Name, where: ClusterOptions) -> None:
     """Stop a running sweep cleanly. Its own command continues it."""
-    from raysbr.record.experiment import STOP, Experiment
+    if where.cluster:
+        with connected(where) as head:
+            relay(head, ["stop"], name)
+    from raysbr.record.experiment import STOP, Experiment, parts_of
     from raysbr.record.folder import Folder
     from raysbr.record.lock import live_driver
 
-    folder = Experiment.open(Folder.at(where.results), name).folder
-    if live_driver(folder):
-        folder.write(STOP, "")
+    out = Folder.at(where.results)
+    folders = [out / each for each in parts_of(out, name)] or [Experiment.open(out, name).folder]
+    if running := next(filter(live_driver, folders), None):
+        running.write(STOP, "")
         console().print(f"{name} stops within a few seconds.")
     else:
         console().print(f"{name} is not running.")

@@ -8,10 +8,11 @@ from raysbr.analysis.answer import answer, findings
 from raysbr.cli.next_commands import next_commands
 from raysbr.cli.output import link_steps, print_notes, print_steps, print_table
 from raysbr.experiments.result import Result
+from raysbr.planning.options import RunOptions
 from raysbr.report.result_tables import brief_tables
 
 
-def print_summary(screen: Console, finished: Result, out: str) -> None:
+def print_summary(screen: Console, finished: Result, options: RunOptions) -> None:
     experiment, result = finished.experiment, finished.result
     for heading, lines in findings(result).items():
         screen.print(f"\n{heading}", style="bold")
@@ -30,6 +31,6 @@ def print_summary(screen: Console, finished: Result, out: str) -> None:
         ("Model", result.get("model_uri")),
         ("Version", result.get("model_version")),
         *link_steps(result.get("links", {})),
-        *zip(("Next", "Then"), next_commands(finished, out), strict=False),
+        *zip(("Next", "Then"), next_commands(finished, options), strict=False),
     ]
     print_steps(screen, steps)

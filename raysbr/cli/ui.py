@@ -1,25 +1,30 @@
 """`ui`: serves MLflow's UI, and opens an experiment's view in it."""
 
-import json
+import os
+import socket
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raysbr.cli.cluster import connected
 from raysbr.cli.flags import with_flags
 from raysbr.cli.output import console, link_steps, print_steps
 from raysbr.cli.records import OptionalName, publish_stored
 from raysbr.errors import InputError, RunError
-from raysbr.planning.options import StoreOptions, ViewOptions
+from raysbr.planning.options import StoreOptions, StoreOrClusterOptions, ViewOptions
 
 if TYPE_CHECKING:
     from raysbr.record.schema import Manifest
     from raysbr.tracking.store import Store
 
+TUNNEL_CHECK_SECONDS = 10.0
+
 
 @with_flags
 def ui(
-    where: StoreOptions,
+    where: StoreOrClusterOptions,
     name: OptionalName = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
 ) -> None:
@@ -27,6 +32,9 @@ def ui(
     from raysbr.tracking.browser import open_page
     from raysbr.tracking.store import UI_PORT, Store
 
+    if where.cluster:
+        _tunnel(where, name, port)
+        return
     parts = _manifests(name, where.results) if name else []
     stored_uri = parts[0].tracking_uri if parts else None
     store = Store.choose(where.tracking_uri or stored_uri, where.results)
@@ -45,15 +53,36 @@ def ui(
         open_page(links["trials"])
 
 
+def _tunnel(where: StoreOrClusterOptions, name: str | None, port: int) -> None:
+    """The head serves the UI on its own loopback."""
+    from raysbr.tracking.browser import open_page
+    from raysbr.tracking.store import UI_PORT
+
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"port {port}: {os.strerror(error.errno or 0)}. Give another --port"
+        ) from None
+    with connected(where, tunnel=(port, UI_PORT)) as head:
+        views, screen = head.call("views", name=name, port=port), console()
+        ending = "" if views["is_server"] else " Ctrl-C closes the tunnel."
+        screen.print(f"MLflow's UI is at {views['address']}.{ending}", soft_wrap=True)
+        print_steps(screen, link_steps(views["links"]))
+        if views["links"]:
+            open_page(views["links"]["trials"])
+        while not views["is_server"]:
+            time.sleep(TUNNEL_CHECK_SECONDS)
+            head.call("places")
+
+
 def _manifests(name: str, out: str) -> "list[Manifest]":
     """The experiment's, or those of a suite's parts."""
-    from raysbr.record.experiment import SUITE_RESULT, Experiment
+    from raysbr.record.experiment import Experiment, parts_of
     from raysbr.record.folder import Folder
 
     folder = Folder.at(out)
-    suite = (folder / name).read(SUITE_RESULT)
-    names = json.loads(suite)["parts"] if suite else [name]
-    return [Experiment.open(folder, each).manifest for each in names]
+    return [Experiment.open(folder, each).manifest for each in parts_of(folder, name) or [name]]
 
 
 def _links(

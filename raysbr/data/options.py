@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from raysbr.data.shop import Shop
-from raysbr.environment import within_upload
+from raysbr.environment import found_here, within_upload
 from raysbr.errors import InputError
 from raysbr.limits import MILLION
 from raysbr.options.declaration import Option, Options
@@ -316,6 +316,7 @@ class DataOptions(Options):
         """The inherited options, each replaced only if it was given here."""
         given = self.model_dump(exclude_unset=True)
         kept = DataOptions.parse(inherited, "stored options").model_dump(exclude_defaults=True)
+        kept |= {key: tuple(map(found_here, kept[key])) for key in kept.keys() & PATH_KEYS}
         replaced = self.replaced_keys()
         if self.data:
             replaced.add("shop")

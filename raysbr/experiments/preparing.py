@@ -34,7 +34,7 @@ def prepare_job(request: Request) -> Job:
     options, out = request.options, Folder.at(request.options.results)
     stored = read_manifest(out / check_name(options.name)) if options.name else None
     written = request.models or _stored_model(request, stored)
-    request = replace(request, models=[_resolved(entry, request) for entry in written])
+    request = replace(request, models=[resolved(entry, request) for entry in written])
     origin = _origin(request, stored)
     request = completed(request, stored, origin)
     space_choices(request, origin)  # A mistake in a space shows before the log is read.
@@ -64,7 +64,7 @@ def _stored_model(request: Request, stored: Manifest | None) -> Sequence[Entry]:
     return [Entry(model)]
 
 
-def _resolved(entry: Entry, request: Request) -> Entry:
+def resolved(entry: Entry, request: Request) -> Entry:
     if isinstance(request.options, SweepOptions) and entry.model.lower() == AUTO:
         return Entry(AUTO)
     return replace(entry, model=resolve(entry.model))

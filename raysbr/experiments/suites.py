@@ -60,14 +60,18 @@ class Suite:
         _refuse_twice("models", [entry.label for entry in self.entries])
         _refuse_twice("data sets", [self._part(name).lower() for name in self.file.data])
 
-    def run_all(self, observer: Observer | None = None) -> tuple[SuiteResult, list[Table]]:
+    def first_jobs(self) -> list[Job]:
+        """The parts that need no other's winner. Making them checks the whole suite."""
         folder = Folder.at(self.run.results) / self.name
         if not folder.has(SUITE_RESULT) and not all(map(is_partial, folder.names())):
             raise InputError(f"{folder} holds something other than a suite. Give another --name")
         comparisons = [self._comparison(name) for name in self.file.data if self.entries]
-        ablations = self._ablations()
-        first = comparisons + [self._ablation(a) for a in ablations if not a.study.needs_comparison]
-        parts = run_experiments(first, observer)
+        alone = [each for each in self._ablations() if not each.study.needs_comparison]
+        return comparisons + list(map(self._ablation, alone))
+
+    def run_all(self, observer: Observer | None = None) -> tuple[SuiteResult, list[Table]]:
+        folder = Folder.at(self.run.results) / self.name
+        parts, ablations = run_experiments(self.first_jobs(), observer), self._ablations()
         if around_winners := [self._ablation(a) for a in ablations if a.study.needs_comparison]:
             parts += run_experiments(around_winners, observer)
         labels = [entry.label for entry in self.entries]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from raysbr.environment import in_notebook
 from raysbr.experiments.driver import Observer
 from raysbr.experiments.progress import Standing
+from raysbr.remote.following import Follower
 
 SECONDS_BETWEEN_UPDATES = 0.5
 MOST_FAILURES = 5
@@ -34,6 +35,9 @@ class NotebookProgress(Standing):
         if status == "failed":
             self.failures.append(line)
 
+    def show_queued(self, line: str) -> None:
+        self._update("", [line])
+
     def show_running(self, lines: list[str]) -> None:
         if time.monotonic() - self.updated > SECONDS_BETWEEN_UPDATES:
             self._update(self.outlook(), [f"  {each}" for each in lines])
@@ -47,6 +51,15 @@ class NotebookProgress(Standing):
         text = "\n".join([*self.headings, *self.failures[-MOST_FAILURES:], state, *lines])
         self.handle.update({"text/plain": text}, raw=True)
         self.updated = time.monotonic()
+
+
+class _PrintedJob(Follower):
+    def line(self, text: str) -> None:
+        print(text)
+
+
+def python_follower() -> Follower:
+    return _PrintedJob() if in_notebook() else Follower()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from os import environ
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
@@ -91,6 +92,11 @@ def declared(kind: "type[Options]") -> dict[str, Declared]:
         if option := next((each for each in field.metadata if isinstance(each, Option)), None):
             found[key] = Declared(key, field, option)
     return found
+
+
+def from_environment(kind: "type[Options]") -> dict[str, str]:
+    variables = {each.keyword: each.option.variable for each in declared(kind).values()}
+    return {key: environ[name] for key, name in variables.items() if name and environ.get(name)}
 
 
 class Options(Settings):

@@ -48,6 +48,8 @@ def way_to_start_anew(request: Request, name: str) -> str:
         return "Run the suite again under another --name"
     words = ["raysbr", _verb(request), *(entry.written for entry in request.models)]
     left_out = ["name", "from_sweep"]
+    if request.options.cluster:
+        left_out += ["out", "address"]  # They are the head's.
     if not isinstance(request.options, ComparisonOptions):
         words += ["--from", name]
     if isinstance(request.options, AblationOptions):

@@ -57,6 +57,21 @@ class StoreOptions(OutOptions):
     ] = None
 
 
+class ClusterOptions(OutOptions):
+    cluster: Annotated[
+        File | None,
+        Option(
+            "Work on the cluster that `ray up` started from this file.",
+            "FILE",
+            variable="RAYSBR_CLUSTER",
+        ),
+    ] = None
+
+
+class StoreOrClusterOptions(ClusterOptions, StoreOptions):
+    pass
+
+
 class ViewOptions(Options):
     cutoffs: Annotated[
         Sequence[int] | str, Option("Also show the test metrics at these cutoffs.", "K,K...")
@@ -75,7 +90,7 @@ class RegistryOptions(Options):
     ] = Field(default=None, alias="register")
 
 
-class RunOptions(Compute, ViewOptions, StoreOptions):
+class RunOptions(Compute, ViewOptions, StoreOrClusterOptions):
     """Where an experiment runs and is stored. None of it decides a result."""
 
     name: Annotated[

@@ -44,6 +44,17 @@ def experiment_names(out: Folder) -> list[str]:
     return [name for name in out.names() if any(out.has(f"{name}/{mark}") for mark in marks)]
 
 
+def parts_of(out: Folder, name: str) -> list[str]:
+    """The experiments that a name stands for: itself, or a suite's parts."""
+    found = []
+    for each in out.names():
+        if each == name or each.startswith(f"{name}-"):
+            manifest = read_manifest(out / each)
+            if manifest and name in (each, manifest.suite):
+                found.append(each)
+    return found
+
+
 def ranked(trials: Iterable[Trial], objective: str) -> list[Trial]:
     """Trials that ended with a validation result, best first. Of equals, the earlier.
 

@@ -64,6 +64,12 @@ class Folder:
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(info.base_name for info in found)
 
+    def files(self) -> list[str]:
+        """The paths of all files in it and in its folders, from here."""
+        with self._storage_errors("list", ""):
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive=True))
+        return sorted(info.path.removeprefix(f"{self.path}/") for info in found if info.is_file)
+
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
         with (

@@ -13,6 +13,7 @@ from raysbr.models.config import ModelConfig, NeuralConfig
 from raysbr.models.registry import PLUGINS, model_class
 from raysbr.settings import listed_keys, suggestion
 from raysbr.spaces.space import Dimension, Pruning, Space, SpaceFile
+from raysbr.versions import space_files
 
 SpaceSource = Path | Mapping[str, Any]  # a YAML file, or what one would hold
 
@@ -20,7 +21,6 @@ MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
 MOST_EXTENDED = 8  # files in a chain
 MERGED_SECTIONS = ("defaults", "search", "presets", "ablations")
-_PACKAGE = Path(__file__).parent.parent
 
 
 def own_space(model: str) -> Path | None:
@@ -33,10 +33,7 @@ def own_space(model: str) -> Path | None:
 
 @cache
 def _built_in_spaces() -> dict[str, Path]:
-    """A wheel has them inside the package, and a checkout beside it."""
-    inside = _PACKAGE / "search_spaces"
-    folder = inside if inside.is_dir() else _PACKAGE.parent / "search_spaces"
-    return {file.stem: file for file in folder.glob("*.yaml")}
+    return {file.stem: file for file in space_files()}
 
 
 def load_space(
@@ -86,10 +83,18 @@ def with_sampler(file: SpaceFile, name: str) -> SpaceFile:
     return file.model_copy(update={"sampler": sampler})
 
 
+def whole_space(source: SpaceSource) -> dict[str, Any]:
+    """What a file would hold that says the same, and extends nothing."""
+    return _with_extended(source, _where(source))
+
+
+def _where(source: SpaceSource) -> str:
+    return str(source) if isinstance(source, Path) else "the space"
+
+
 def _read(source: SpaceSource) -> tuple[SpaceFile, str]:
     """The space, and the words that open its errors."""
-    where = str(source) if isinstance(source, Path) else "the space"
-    return SpaceFile.parse(_with_extended(source, where), where), where
+    return SpaceFile.parse(whole_space(source), _where(source)), _where(source)
 
 
 def _with_extended(source: SpaceSource, where: str, depth: int = 0) -> dict[str, Any]:

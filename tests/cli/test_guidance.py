@@ -17,7 +17,16 @@ def test_help_opens_with_an_example_and_the_common_flags(cli):
     opening = cli("sweep", "--help")[1].partition("More options")[0]
     assert "For example: raysbr sweep srgtm --data clicks.csv" in opening
     flags = re.findall(r"^│ +(--[\w-]+)  ", opening, re.MULTILINE)
-    assert flags == ["--data", "--items", "--trials", "--hours", "--name", "--set", "--help"]
+    assert flags == [
+        "--data",
+        "--items",
+        "--trials",
+        "--hours",
+        "--name",
+        "--set",
+        "--cluster",
+        "--help",
+    ]
 
 
 def test_progress_shows_the_best_against_the_best_baseline(cli, without_ray):
