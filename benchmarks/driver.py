@@ -1,6 +1,7 @@
 """How a sweep's driver bears kills, and many trials:
 
 python -m benchmarks.driver kills [--count 20]
+python -m benchmarks.driver workers --data FOLDER_WITH_TRAIN_AND_TEST_TSV
 python -m benchmarks.driver scale [--count 1000]
 """
 
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,6 +21,7 @@ from devtools.processes import (
     SMALL,
     assert_whole,
     background,
+    family,
     kill_driver,
     trials_in,
     wait_for,
@@ -64,6 +67,30 @@ def kills(count: int) -> None:
         print(f"All {KILLED_TRIALS} trials ended, each once in MLflow with its whole curve.")
 
 
+def workers(folder: Path) -> None:
+    """Every worker is killed every 20 seconds, though an epoch may take longer."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [*RAYSBR, "sweep", "srgtm", "--out", out, "--name", "s", "--trials", 2]
+        command += ["--data", folder / "train.tsv", "--test-data", folder / "test.tsv"]
+        started, killed = time.monotonic(), 0
+        with background(*command, "--epochs", 1) as driver:
+            while driver.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    driver.wait(20)
+                for process in family(driver):
+                    with suppress(psutil.NoSuchProcess):
+                        if "TrialActor" in "".join(process.cmdline()[:1]):
+                            process.kill()
+                            killed += 1
+        seconds, trials = time.monotonic() - started, assert_whole(out, "s", 2).trials.values()
+    longest = max(epoch.seconds for trial in trials for epoch in trial.epochs)
+    failed = sum(bool(trial.error) for trial in trials)
+    print(
+        f"{killed} workers were killed in {seconds:.0f} s. The longest epoch took {longest:.0f} s."
+    )
+    print(f"{failed} of {len(trials)} trials and final fits failed.")
+
+
 def scale(count: int) -> None:
     with tempfile.TemporaryDirectory() as out:
         samples = []
@@ -89,7 +116,13 @@ def scale(count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["kills", "scale"])
+    parser.add_argument("what", choices=["kills", "workers", "scale"])
+    parser.add_argument("--data", type=Path)
     parser.add_argument("--count", type=int)
     options = parser.parse_args()
-    kills(options.count or 20) if options.what == "kills" else scale(options.count or 1000)
+    if options.what == "kills":
+        kills(options.count or 20)
+    elif options.what == "workers":
+        workers(options.data)
+    else:
+        scale(options.count or 1000)

@@ -25,16 +25,20 @@ available_node_types:
       # role for the head lacks iam:PassRole, without which it can start no worker.
       IamInstanceProfile: {Name: HEAD_PROFILE}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]
-  spot_gpu:
+  # Spot capacity comes and goes by type, so the autoscaler has several to try.
+  spot_g5: &spot
     min_workers: 0  # a sweep asks for room for one trial, or for as many as its --parallel
     max_workers: 8
     resources: {}
-    node_config:
+    node_config: &machine
       InstanceType: g5.xlarge
       ImageId: IMAGE_ID  # EDIT
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: WORKER_PROFILE}  # EDIT: its role may read and write the bucket
+  spot_g6: {<<: *spot, node_config: {<<: *machine, InstanceType: g6.xlarge}}
+  spot_g5_wide: {<<: *spot, node_config: {<<: *machine, InstanceType: g5.2xlarge}}
+  spot_g6_wide: {<<: *spot, node_config: {<<: *machine, InstanceType: g6.2xlarge}}
 
 setup_commands:
   - bash ~/raysbr/cluster/install.sh s3://BUCKET/raysbr  # EDIT

@@ -83,7 +83,9 @@ class Packing:
         if self._latest is None or not any(seat.compute.gpus_per_trial for seat in seats):
             return True
         model, compute = self._latest.trial.model, self._on_gpu(self._latest)
-        return self._fits_a_gpu(compute, seats) or self._is_worth_a_core(model, compute, seats)
+        if self._fits_a_gpu(compute, seats):
+            return True
+        return self._is_worth_a_core(model, compute, seats, self.trials_left() - 1)
 
     def seat(self, trial: Trial, whole: Compute, seats: Collection[Seat]) -> Seat:
         seat = Seat(trial, whole, whole)
@@ -94,7 +96,8 @@ class Packing:
             spills = self.mixes_devices and (self._slowdown(trial.model) or 1) < 1
         else:
             fits = self._fits_a_gpu(seat.compute, seats)
-            spills = not fits and self._is_worth_a_core(trial.model, seat.compute, seats)
+            left = self.trials_left()
+            spills = not fits and self._is_worth_a_core(trial.model, seat.compute, seats, left)
         if spills:
             seat.compute = self.on_cpus
         return seat
@@ -108,7 +111,8 @@ class Packing:
             gain = left * (1 - 1 / (self._slowdown(seat.trial.model) or math.inf))
             return gain > MOVE_SECONDS and self._fits_a_gpu(compute, others)
         frees_half = (compute.gpus_per_trial or 0) <= (seat.compute.gpus_per_trial or 0) / 2
-        return frees_half and left > MOVE_SECONDS and self.trials_left() > 0
+        is_wanted = self.trials_left() > 0 or any(each.is_spilled for each in others)
+        return frees_half and is_wanted and left > MOVE_SECONDS
 
     def _on_gpu(self, seat: Seat) -> Compute:
         share = seat.whole.gpus_per_trial or 0
@@ -129,15 +133,17 @@ class Packing:
             return False
         return round(sum(1 / slots[each] for each in [compute, *on_gpus]), 6) <= 1
 
-    def _is_worth_a_core(self, model: str, on_gpu: Compute, seats: Collection[Seat]) -> bool:
-        """Whether a spare core would end a trial before the GPUs have got through the others."""
+    def _is_worth_a_core(
+        self, model: str, on_gpu: Compute, seats: Collection[Seat], left: int
+    ) -> bool:
+        """Whether a spare core would end a trial before the GPUs get through those `left`."""
         gpu_slots = self._slots(on_gpu)
         on_cpus = sum(not seat.compute.gpus_per_trial for seat in seats)
         if not (self.mixes_devices and 0 < gpu_slots < self._slots(self.on_cpus) - on_cpus):
             return False
         if (slowdown := self._slowdown(model)) is None:
             return not any(seat.is_spilled for seat in seats)  # One trial finds out.
-        return slowdown <= 1 + self.trials_left() / gpu_slots
+        return slowdown <= 1 + left / gpu_slots
 
     def _slowdown(self, model: str) -> float | None:
         """How many times as long an epoch takes on a CPU."""

@@ -72,7 +72,7 @@ def test_the_wheel_holds_the_spaces_the_template_and_py_typed(installed):
 
 def test_the_first_sweep(user):
     assert (
-        script("README.md", "raysbr.sweep dcmi").strip().endswith("\npython -m raysbr.sweep dcmi")
+        script("README.md", "raysbr.sweep dcmi\n").strip().endswith("\npython -m raysbr.sweep dcmi")
     )
     done = run("python", "-m", "raysbr.sweep", "dcmi", *SHRINK, **user)
     assert "simulated" in done.stdout

@@ -23,3 +23,10 @@ def test_the_aws_head_may_pass_the_workers_their_role():
     assert all("IamInstanceProfile" in each["node_config"] for each in node_types.values())
     policy = json.loads((ROOT / "cluster/aws-head-policy.json").read_text())
     assert "iam:PassRole" in [statement["Action"] for statement in policy["Statement"]]
+
+
+def test_the_aws_file_asks_for_several_kinds_of_spot_machine():
+    node_types = yaml.safe_load((ROOT / "cluster/aws.yaml").read_text())["available_node_types"]
+    configs = [each["node_config"] for name, each in node_types.items() if name != "head"]
+    assert len({each["InstanceType"] for each in configs}) == len(configs) > 2
+    assert all(each["InstanceMarketOptions"] == {"MarketType": "spot"} for each in configs)

@@ -7,9 +7,11 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
-from contextlib import contextmanager
+from itertools import takewhile
 
+import psutil
 import pytest
 
 import raysbr
@@ -30,12 +32,13 @@ pytestmark = pytest.mark.slow
 
 CHECKOUT = ["raysbr", "search_spaces", "cluster", "pyproject.toml", "constraints.txt", "README.md"]
 GUIDE = "docs/guides/cluster.md"
-SMALLER = {
-    "--hours 8": "--trials 2 --epochs 2 --set dim=8 --workers 2",
-    "-i KEY": f"-i {HOME}/key -o StrictHostKeyChecking=no",
-    "USER@HEAD": f"root@{ADDRESSES['head']}",
-}
+SMALLER = {"--name night": "--name night --trials 2 --epochs 2 --set dim=8 --workers 2"}
+IN_CHECKOUT = "cd checkout; export RAY_USAGE_STATS_ENABLED=0"
 NODES = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"
+JOBS = (
+    "from ray.job_submission import JobSubmissionClient as Client; "
+    "print(*sorted(job.status for job in Client().list_jobs() if job.submission_id))"
+)
 
 
 class Cluster:
@@ -43,24 +46,23 @@ class Cluster:
         self.shared = folder / "shared"
         self.laptop, self.head, self.worker = hosts
 
-    def on_laptop(self, commands):
-        settings = "cd checkout; export RAY_USAGE_STATS_ENABLED=0"
-        return self.laptop.run(f"{settings}; {commands}", timeout=900).stdout
+    def on_laptop(self, commands, **options):
+        return self.laptop.run(f"{IN_CHECKOUT}; {commands}", timeout=900, **options)
+
+    def start_on_laptop(self, command, **options):
+        shell = self.laptop.shell(f"{IN_CHECKOUT}; exec {command}")
+        return background(*shell, stdin=subprocess.DEVNULL, **options)
 
     def follow(self, step):
         """Runs the guide's block that has these words."""
         return self.on_laptop(script(GUIDE, step, SMALLER))
 
-    @contextmanager
-    def tunnel(self):
-        ssh = self.laptop.shell(script(GUIDE, "ssh -N", SMALLER))
-        with background(*ssh, stdin=subprocess.DEVNULL):
-            wait_for(lambda: ":8265" in self.laptop.run("ss -ltn").stdout)
-            yield
+    def jobs(self):
+        return self.head.run(f'python -c "{JOBS}"').stdout.split()
 
-    def wait_for_the_end(self, name):
-        driver = self.shared / name / "driver.json"
-        wait_for(lambda: driver.exists() and not json.loads(driver.read_text())["active"], 300)
+    def driver(self, name):
+        file = self.shared / name / "driver.json"
+        return json.loads(file.read_text()) if file.exists() else {}
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +91,7 @@ def cluster(tmp_path_factory):
             assert config.count(field) == 1
             config = config.replace(field, value)
         (checkout / "cluster.yaml").write_text(config)
+        cluster.laptop.run(f"mount -t tmpfs tmpfs {SHARED}")  # It shares no folder with them.
         cluster.follow("ray up")
         wait_for(lambda: cluster.worker.run("pgrep raylet || sleep 1").stdout, 900)
         wait_for(lambda: cluster.head.run(f'python -c "{NODES}"').stdout.split()[-1] == "2")
@@ -113,51 +116,93 @@ def test_storage_that_a_node_lacks_is_found_before_the_first_trial(cluster):
 
 
 def test_the_guide_with_ddp_across_both_hosts(cluster):
-    doctor = cluster.follow("raysbr doctor")
+    doctor = cluster.follow("raysbr doctor").stdout
     assert f"ok      node worker ({ADDRESSES['worker']})" in doctor
+    assert "ok      raysbr: the cluster has this machine's code" in doctor
+    checkout = cluster.laptop.home / "checkout"
     clicks = raysbr.simulate_shop({"sessions": 100, "items": 30, "domains": 2})
-    clicks.to_csv(cluster.laptop.home / "checkout/clicks.csv", index=False)
-    cluster.follow("ray rsync-up")
-    with cluster.tunnel():
-        cluster.follow("ray job submit")
-        fetch = "import requests; print(requests.get('http://127.0.0.1:5000/health').text)"
-        assert cluster.laptop.run(f'python -c "{fetch}"').stdout == "OK\n"
-    cluster.wait_for_the_end("night")
+    for name, (_, own) in zip(("food", "kitchen"), clicks.groupby("domain"), strict=True):
+        own.drop(columns="domain").to_csv(checkout / f"{name}.csv", index=False)
+    done = cluster.follow("python -m raysbr.sweep")
+    assert "[2/2] dcmi-0001 " in done.stderr
+    assert "Report:  runs/night/report/report.html" in done.stdout
+    assert "<html" in (checkout / "runs/night/report/report.html").read_text()
     for trial in assert_whole(cluster.shared, "night", 2).trials.values():
         assert sorted(trial.hosts) == ["head", "worker"]
-    status = cluster.follow("raysbr status")
-    assert re.search(r"night +finished +2/2", status)
-    assert "fitted on all of the log" in cluster.follow("ray rsync-down")
+    assert "fitted on all of the log" in cluster.follow("raysbr recommend").stdout
+
+    printed = cluster.follow("raysbr fetch").stdout
+    assert re.search(r"night +finished +2/2", printed)
+    assert "[2/2] dcmi-0001 " in printed and "night is not running" in printed
+    with cluster.start_on_laptop(script(GUIDE, "raysbr ui"), stdout=subprocess.PIPE) as ui:
+        link = next(line for line in ui.stdout if line.startswith("Trials:")).split()[1]
+        fetch = f"import requests; print(requests.get('{link}').status_code)"
+        assert cluster.laptop.run(f'python -c "{fetch}"').stdout == "200\n"
 
 
-def test_a_job_uses_both_hosts_outlives_one_and_takes_on_a_new_one(cluster):
-    """The model's file is on the head alone."""
-    run("cp", ROOT / "tests/faulty.py", ROOT / "tests/faulty.yaml", cluster.head.home)
+def test_a_sweep_outlives_its_client_shares_the_cluster_and_outlives_a_host(cluster):
+    """The model's file is on the laptop alone."""
+    run("cp", ROOT / "tests/faulty.py", ROOT / "tests/faulty.yaml", cluster.laptop.home)
     (cluster.shared / "gate").touch()
-    sweep = (
-        f"python -m raysbr.sweep {HOME}/faulty.py:Faulty --name job --trials 4 {' '.join(SMALL)}"
-    )
-    sweep += f" --set gate={SHARED}/gate"
-    with cluster.tunnel():
-        cluster.on_laptop(f"ray job submit --address http://127.0.0.1:8265 --no-wait -- {sweep}")
+    sweep = f"raysbr sweep {HOME}/faulty.py:Faulty --name job --trials 5 {' '.join(SMALL)}"
+    sweep += f" --set gate={SHARED}/gate --cluster cluster.yaml --json"
 
-    def hosts_at_work():
-        return {host for trial in trials_in(cluster.shared, "job") for host in trial.hosts}
+    def held():
+        return list(cluster.shared.glob("waiting-*"))
 
-    wait_for(
-        lambda: (
-            hosts_at_work() == {"head", "worker"}
-            and len(list(cluster.shared.glob("waiting-*"))) == 2
-        )
-    )
-    cluster.worker.power_off()
-    settings = "RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0"
-    cluster.laptop.run(f"{settings} ray start --address {ADDRESSES['head']}:6379 >/dev/null 2>&1")
-    wait_for(lambda: hosts_at_work() == {"head", "laptop"})
-    (cluster.shared / "gate").unlink()
-    cluster.wait_for_the_end("job")
-    experiment = assert_whole(cluster.shared, "job", 4)
+    with cluster.start_on_laptop(sweep) as shell:
+        wait_for(lambda: len(held()) == 2)
+        [client] = psutil.Process(shell.pid).children()
+        client.kill()
+    begun = {trial.id: trial.epochs for trial in trials_in(cluster.shared, "job")}
+
+    second = "raysbr sweep pop --data food.csv --name second --cluster cluster.yaml"
+    with cluster.start_on_laptop(second, stderr=subprocess.PIPE) as shell:
+        shown = list(takewhile(lambda line: not line.startswith("Queued"), shell.stderr))
+        assert not any(line.startswith("Sending") for line in shown), "it has had this log"
+        [client] = psutil.Process(shell.pid).children()
+        client.send_signal(signal.SIGINT)
+        assert "`raysbr stop second --cluster cluster.yaml` stops it" in shell.stderr.read()
+        assert shell.wait() == 130
+    status = cluster.on_laptop("raysbr status --cluster cluster.yaml").stdout
+    assert re.search(r"second is queued.*\n  It waits for workers, which other sweeps", status)
+    assert re.search(r"faulty-000\d on worker \(cpu\), epoch 2, validation", status)
+    held()[0].write_text("go on")
+    wait_for(lambda: any(trial.epochs for trial in trials_in(cluster.shared, "second")))
+    assert [t.status for t in trials_in(cluster.shared, "job")].count("completed") == 1
+    wait_for(lambda: len(held()) == 2 and not cluster.driver("second")["active"])
+
+    with cluster.start_on_laptop(sweep, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as client:
+        cluster.worker.power_off()
+        settings = f"umount {SHARED}; RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0"
+        join = f"ray start --address {ADDRESSES['head']}:6379 >/dev/null 2>&1"
+        cluster.laptop.run(f"{settings} {join}")
+        wait_for(lambda: any(mark.name.endswith("laptop") for mark in held()))
+        (cluster.shared / "gate").unlink()
+        stdout, stderr = client.communicate(timeout=300)
+    assert "job is already running as" in stderr
+    assert json.loads(stdout)["report"] == f"{HOME}/checkout/runs/job/report/report.html"
+    experiment = assert_whole(cluster.shared, "job", 5)
     assert not any(trial.error for trial in experiment.trials.values())
+    assert all(experiment.trials[key].epochs[:1] == epochs for key, epochs in begun.items())
+    assert trials_in(cluster.laptop.home / "checkout/runs", "job") == trials_in(
+        cluster.shared, "job"
+    )
+    assert cluster.driver("job")["spent"]["core_hours"] > 0
+
+
+def test_a_job_that_was_stopped_has_not_failed(cluster):
+    """It is submitted by hand, from an upload, with a relative --out."""
+    (cluster.shared / "gate").touch()
+    (cluster.head.home / "work").mkdir()
+    run("cp", ROOT / "tests/faulty.py", ROOT / "tests/faulty.yaml", cluster.head.home / "work")
+    (cluster.head.home / "runs").symlink_to(SHARED)
+    sweep = f"raysbr sweep faulty.py:Faulty {' '.join(SMALL)} --set gate={SHARED}/gate"
+    sweep += " --name held --out runs"
+    cluster.head.run(f"ray job submit --working-dir work --no-wait -- {sweep}")
+    wait_for(lambda: cluster.driver("held").get("activity"))
+    cluster.head.run("raysbr stop held")
+    wait_for(lambda: cluster.jobs() == ["STOPPED", "SUCCEEDED", "SUCCEEDED", "SUCCEEDED"], 90)
 
 
 def test_mlflow_and_the_dashboard_listen_on_loopback(cluster):
@@ -171,4 +216,4 @@ def test_the_store_outlives_the_cluster(cluster):
     wait_for(lambda: not cluster.head.run("pgrep gcs_server || true").stdout)
     cluster.head.power_off()
     cluster.laptop.power_off()
-    assert len(mlflow_runs(f"sqlite:///{cluster.shared}/mlflow/mlflow.db", "job")[1]) == 5
+    assert len(mlflow_runs(f"sqlite:///{cluster.shared}/mlflow/mlflow.db", "job")[1]) == 6

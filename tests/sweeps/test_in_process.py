@@ -4,9 +4,11 @@ import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import mlflow.pyfunc
 import pandas as pd
+import psutil
 import pytest
 import ray
 
@@ -54,6 +56,39 @@ def test_failing_trials_are_recorded_and_the_sweep_goes_on(tmp_path, monkeypatch
     assert "memory" in errors["allocate"]
     assert "died 2 times" in errors["killed"]
     assert result.result["best"]["params"]["fault"] == "none"
+
+
+def test_a_trial_whose_worker_is_killed_again_and_again_in_one_epoch_ends_as_without(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("raysbr.search.attempts.ATTEMPTS", 2)
+    monkeypatch.setattr("raysbr.execution.dispatch.PAUSE_SECONDS", 0.3)
+    monkeypatch.setattr("raysbr.execution.dispatch.SHORT_PAUSE_SECONDS", 0.3)
+    settings = {"dim": 8, "batch_size": 8, "step_seconds": 0.1}
+    options = {"epochs": 1, "settings": settings, "data_options": SHOP}
+    checkpoint, killed = tmp_path / "s/checkpoints/faulty-0000.safetensors", []
+
+    def kill_workers():
+        for _ in range(3):
+            for _ in range(2):  # The driver has heard of the first when the second is written.
+                before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
+                wait_for(
+                    lambda t=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns != t
+                )
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    if "TrialActor" in "".join(process.cmdline()[:1]):
+                        process.kill()
+                        killed.append(process.pid)
+
+    with ThreadPoolExecutor() as pool:
+        killer = pool.submit(kill_workers)
+        result = raysbr.run_sweep(FAULTY, trials=1, parallel=1, out=tmp_path, name="s", **options)
+    killer.result()
+    [trial] = result.experiment.search_trials()
+    assert (len(killed), trial.status) == (3, "completed")
+    unbroken = raysbr.train_model(FAULTY, out=tmp_path, **options)
+    assert trial.curve("mrr_at_20") == [unbroken["validation"]["mrr_at_20"]]
 
 
 def test_a_sweep_with_no_success_fails_with_the_cause(tmp_path):

@@ -1,5 +1,7 @@
 """Two real gloo workers against one, for every way in which a model looks across its batch."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -67,11 +69,23 @@ def observe(case, placement):
     return seen | {"state": trainer.tensors()}
 
 
+def pauses(placement):
+    """Only the first worker's time is up. Returns the pauses' steps, and the weights after them."""
+    fold, steps, states = shop_fold(**TINY), [], []
+    for seconds in (math.inf, 1000 * placement.rank):
+        trainer = trainer_for("stamp", fold, 0, placement, batch_size=4)
+        while trainer.train_for(seconds) is None:
+            steps.append(trainer.begun.step)
+        states.append(trainer.tensors())
+    return steps, states
+
+
 def work(rank, folder):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     placement = Placement(rank=rank, workers=2)
-    torch.save({case: observe(case, placement) for case in CASES}, f"{folder}/{rank}.pt")
+    seen = {case: observe(case, placement) for case in CASES}
+    torch.save(seen | {"pauses": pauses(placement)}, f"{folder}/{rank}.pt")
     dist.destroy_process_group()
 
 
@@ -90,3 +104,9 @@ def test_two_workers_do_what_one_does(case, ranks):
         assert_close(rank[case]["gradients"], alone["gradients"], rtol=1e-3, atol=5e-5)
         assert_close(rank[case]["state"], alone["state"], rtol=1e-3, atol=5e-5)
     assert_close(ranks[0][case]["state"], ranks[1][case]["state"], rtol=0, atol=0)
+
+
+def test_workers_pause_together_and_end_as_without_a_pause(ranks):
+    (steps, (unbroken, paused)), (others_steps, _) = (rank["pauses"] for rank in ranks)
+    assert steps == others_steps and steps[:2] == [16, 32]
+    assert_close(paused, unbroken, rtol=0, atol=0)
