@@ -23,6 +23,7 @@ from devtools.processes import (
     background,
     family,
     kill_driver,
+    kill_workers,
     trials_in,
     wait_for,
 )
@@ -77,11 +78,7 @@ def workers(folder: Path) -> None:
             while driver.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     driver.wait(20)
-                for process in family(driver):
-                    with suppress(psutil.NoSuchProcess):
-                        if "TrialActor" in "".join(process.cmdline()[:1]):
-                            process.kill()
-                            killed += 1
+                killed += kill_workers(family(driver))
         seconds, trials = time.monotonic() - started, assert_whole(out, "s", 2).trials.values()
     longest = max(epoch.seconds for trial in trials for epoch in trial.epochs)
     failed = sum(bool(trial.error) for trial in trials)

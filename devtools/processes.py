@@ -57,6 +57,17 @@ def family(process):
     return []
 
 
+def kill_workers(processes):
+    """SIGKILL for Tune's actors among these processes. Returns how many there were."""
+    killed = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if "".join(process.cmdline()[:1]).startswith("ray::ResourceTrainable"):
+                process.kill()
+                killed += 1
+    return killed
+
+
 def kill_driver(driver):
     """SIGKILL for the driver alone. Every process that it started must end soon after."""
     processes = family(driver)

@@ -17,7 +17,7 @@ from typing import Any
 def start(function: str, cluster_file: str, **arguments: Any) -> "subprocess.Popen[str]":
     """Calls a function of `ray.autoscaler.sdk`. The pipes are those of the command that it runs."""
     return subprocess.Popen(
-        [sys.executable, "-m", __name__, function, cluster_file, json.dumps(arguments)],
+        [sys.executable, "-u", "-m", __name__, function, cluster_file, json.dumps(arguments)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

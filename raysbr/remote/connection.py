@@ -1,6 +1,7 @@
 """A client's connection to the head of the cluster that a file of `ray up` describes."""
 
 import json
+import re
 import shlex
 import subprocess
 from collections import deque
@@ -11,6 +12,8 @@ from os import fspath
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from raysbr.environment import as_given
 from raysbr.errors import InputError, RunError
 from raysbr.execution import launcher
@@ -19,7 +22,10 @@ from raysbr.redaction import redact
 from raysbr.remote.wire import MARK, ON_HEAD, value_of
 from raysbr.versions import __version__, source_digest
 
-QUOTED_LINES = 3  # of what SSH and Ray printed before a failure
+QUOTED_LINES = 2  # of what SSH printed before a failure
+_NOISE = re.compile(
+    r"\d{4}-\d\d-\d\d |Warning: Permanently added|.*\x1b"
+)  # Ray's log, and SSH's greeting
 
 
 class Unreachable(RunError):
@@ -33,8 +39,7 @@ class Connection:
         """`tunnel` is a port of this machine, and the port of the head that it leads to."""
         self.file, self.tunnel = fspath(options.cluster or ""), tunnel
         self._path = str(Path(self.file).expanduser())
-        if not Path(self._path).is_file():
-            raise InputError(f"--cluster {self.file}: no such file. Give the one of `ray up`")
+        _check_cluster_file(Path(self._path))
         # Both sides reach S3 and servers. Any other place is this machine's own.
         self.variables = {"RAYSBR_OUT": options.results} if "://" in options.results else {}
         if uri := getattr(options, "tracking_uri", None):
@@ -64,9 +69,11 @@ class Connection:
         """Says so, with the cure, if the head runs other code than this machine."""
         self._connect()
         if self._hello["version"] != __version__:
-            return self._with_cure(f"the cluster has raysbr {self._hello['version']}")
+            return self._with_cure(
+                f"the cluster has raysbr {self._hello['version']}, not {__version__}"
+            )
         if self._hello["source"] != source_digest():
-            return self._with_cure(f"the cluster has other code under raysbr {__version__}")
+            return self._with_cure("raysbr's code on the cluster differs from this machine's")
         return None
 
     def transfer(self, source: str, target: str, down: bool) -> None:
@@ -114,7 +121,9 @@ class Connection:
             printed.append(line)
         self.close()
         if any("No module named" in line for line in printed):
-            raise InputError(self._with_cure("the cluster has an older raysbr, or none"))
+            raise InputError(
+                self._with_cure(f"the cluster has no raysbr, or one before {__version__}")
+            )
         raise Unreachable(
             f"the head of {self.file} gives no answer: {_last(printed)}. `ray up "
             f"{shlex.quote(self.file)}` starts a cluster, and with --no-restart finds a running one"
@@ -122,12 +131,24 @@ class Connection:
 
     def _with_cure(self, finding: str) -> str:
         return (
-            f"{finding}, and this machine has {__version__}. `ray up {shlex.quote(self.file)}` in "
-            "your clone installs this one there. It stops running sweeps, which their commands "
-            "then continue"
+            f"{finding}. `ray up {shlex.quote(self.file)}` in your clone installs this one there. "
+            "It stops running sweeps, which their commands then continue"
         )
 
 
+def _check_cluster_file(path: Path) -> None:
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"--cluster {path}: {error.strerror}. Give the file of `ray up`") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"--cluster {path} is not YAML: {' '.join(str(error).split())}") from None
+    if not (isinstance(config, dict) and "provider" in config):
+        raise InputError(f"--cluster {path} names no provider, so it is not a file of `ray up`")
+
+
 def _last(printed: Iterable[str]) -> str:
-    lines = [line.strip().rstrip(".") for line in printed if line.strip()]
+    lines = [
+        line.strip().rstrip(".") for line in printed if line.strip() and not _NOISE.match(line)
+    ]
     return redact("; ".join(lines[-QUOTED_LINES:])) or "the connection was closed"

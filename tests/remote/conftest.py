@@ -70,7 +70,7 @@ class Cluster:
 @pytest.fixture
 def cluster(cli, without_ray, monkeypatch, tmp_path_factory):
     cluster, answers = Cluster(tmp_path_factory.mktemp("cluster")), []
-    Path("cluster.yaml").touch()
+    Path("cluster.yaml").write_text("provider: {type: local}")
     monkeypatch.setenv("RAYSBR_CLUSTER", "cluster.yaml")
     monkeypatch.setattr(Head, "_jobs", cluster)
     monkeypatch.setattr(Connection, "_connect", lambda self: setattr(self, "_hello", cluster.hello))

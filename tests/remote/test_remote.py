@@ -13,6 +13,7 @@ from devtools.processes import ROOT, trials_in
 from raysbr.errors import InputError
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
+from raysbr.remote.connection import Connection, Unreachable
 
 HERE = ("--cluster", "")
 SWEEP = ("sweep", "itemknn", "--name", "s")
@@ -162,6 +163,20 @@ def test_a_running_job_is_joined_and_never_doubled(cli, cluster, log):
     assert list(cluster.jobs) == [first["job"]]
 
 
+def test_a_lost_connection_is_tried_again_and_shows_no_line_twice(cli, cluster, log, monkeypatch):
+    monkeypatch.setattr("raysbr.remote.following.RETRY_SECONDS", 0)
+    losses, call = [Unreachable("gone")] * 3, Connection.call
+
+    def unsteady(head, name, /, **arguments):
+        if name == "poll" and losses:
+            raise losses.pop()
+        return call(head, name, **arguments)
+
+    monkeypatch.setattr(Connection, "call", unsteady)
+    code, _, stderr = cli("sweep", "pop", "--data", "log.csv")
+    assert (code, stderr.count("connection is lost"), stderr.count("Starting the")) == (0, 1, 1)
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -169,7 +184,8 @@ def test_a_running_job_is_joined_and_never_doubled(cli, cluster, log):
         ("sweep pop --data missing.csv", "no such file"),
         ("sweep srgtm --data log.csv --set dims=3", "did you mean 'dim'"),
         ("sweep dcmi --data log.csv", "needs two domains"),
-        ("sweep pop --cluster other.yaml", "other.yaml: no such file"),
+        ("sweep pop --cluster other.yaml", "other.yaml: No such file"),
+        ("status --cluster log.csv", "not a file of `ray up`"),
         ("sweep pop --tracking-uri sqlite:///m.db", "give a server"),
         ("sweep pop --detach --cluster=", "needs --cluster"),
         ("fetch s --cluster=", "as --cluster"),

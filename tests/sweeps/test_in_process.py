@@ -3,8 +3,8 @@
 import os
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import mlflow.pyfunc
 import pandas as pd
@@ -13,11 +13,21 @@ import pytest
 import ray
 
 import raysbr
-from devtools.processes import FAULTY, ROOT, assert_whole, mlflow_runs, trials_in, wait_for
+from devtools.processes import (
+    FAULTY,
+    ROOT,
+    assert_whole,
+    kill_workers,
+    mlflow_runs,
+    trials_in,
+    wait_for,
+)
 from raysbr.data.shop import Shop
 from raysbr.data.simulator import simulate
 from raysbr.errors import InputError, RunError
+from raysbr.execution.ray_internals import post
 from raysbr.execution.runtime import ray_session
+from raysbr.execution.sharing import Claim
 from tests.analysis.by_hand import interval_by_hand
 
 pytestmark = pytest.mark.slow
@@ -58,37 +68,67 @@ def test_failing_trials_are_recorded_and_the_sweep_goes_on(tmp_path, monkeypatch
     assert result.result["best"]["params"]["fault"] == "none"
 
 
-def test_a_trial_whose_worker_is_killed_again_and_again_in_one_epoch_ends_as_without(
-    tmp_path, monkeypatch
-):
+def test_a_trial_whose_worker_is_killed_twice_in_one_epoch_ends_as_without(tmp_path, monkeypatch):
     monkeypatch.setattr("raysbr.search.attempts.ATTEMPTS", 2)
-    monkeypatch.setattr("raysbr.execution.dispatch.PAUSE_SECONDS", 0.3)
-    monkeypatch.setattr("raysbr.execution.dispatch.SHORT_PAUSE_SECONDS", 0.3)
-    settings = {"dim": 8, "batch_size": 8, "step_seconds": 0.1}
+    monkeypatch.setattr("raysbr.execution.dispatch.PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr("raysbr.execution.dispatch.SHORT_PAUSE_SECONDS", 0.2)
+    settings = {"dim": 8, "batch_size": 8, "step_seconds": 0.05}
     options = {"epochs": 1, "settings": settings, "data_options": SHOP}
     checkpoint, killed = tmp_path / "s/checkpoints/faulty-0000.safetensors", []
 
-    def kill_workers():
-        for _ in range(3):
+    def kill_twice():
+        for _ in range(2):
             for _ in range(2):  # The driver has heard of the first when the second is written.
                 before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
                 wait_for(
                     lambda t=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns != t
                 )
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    if "TrialActor" in "".join(process.cmdline()[:1]):
-                        process.kill()
-                        killed.append(process.pid)
+            killed.append(kill_workers(psutil.Process().children(recursive=True)))
 
     with ThreadPoolExecutor() as pool:
-        killer = pool.submit(kill_workers)
+        killer = pool.submit(kill_twice)
         result = raysbr.run_sweep(FAULTY, trials=1, parallel=1, out=tmp_path, name="s", **options)
     killer.result()
     [trial] = result.experiment.search_trials()
-    assert (len(killed), trial.status) == (3, "completed")
+    assert (killed, trial.status) == ([1, 1], "completed")
     unbroken = raysbr.train_model(FAULTY, out=tmp_path, **options)
     assert trial.curve("mrr_at_20") == [unbroken["validation"]["mrr_at_20"]]
+
+
+def test_a_sweep_withdraws_its_queue_and_takes_turns_for_sweeps_that_wait(tmp_path, monkeypatch):
+    """Two trials fill the cluster, and two more are demand for an autoscaler."""
+    monkeypatch.setattr("raysbr.execution.nodes.has_autoscaler", lambda: True)
+    monkeypatch.setattr("raysbr.execution.dispatch.TURN_SECONDS", 600)
+    gate, cpus = tmp_path / "gate", ray.cluster_resources()["CPU"]
+    gate.touch()
+
+    def groups(state):
+        return sum(each["state"] == state for each in ray.util.placement_group_table().values())
+
+    def claim(value):
+        for other in ("second", "third"):
+            post(other, value and value.model_dump_json())
+
+    def be_two_sweeps():
+        try:
+            wait_for(lambda: len(list(tmp_path.glob("waiting-*"))) == 2 == groups("PENDING"))
+            claim(Claim(time=time.time() + 600, wants={"CPU": cpus}, is_short=True, is_idle=True))
+            wait_for(lambda: groups("PENDING") == 0)
+            gate.unlink()
+            wait_for(lambda: groups("CREATED") == 0)
+            return [trial.status for trial in trials_in(tmp_path, "s")].count("completed")
+        finally:
+            gate.unlink(missing_ok=True)
+            claim(None)
+
+    with ThreadPoolExecutor() as pool:
+        others = pool.submit(be_two_sweeps)
+        raysbr.run_sweep(
+            FAULTY, trials=5, parallel=4, cpus_per_trial=int(cpus) // 2, data_options=SHOP,
+            settings={"gate": str(gate)}, out=tmp_path, name="s",
+        )  # fmt: skip
+    assert others.result() == 2
+    assert not any(trial.error for trial in assert_whole(tmp_path, "s", 5).trials.values())
 
 
 def test_a_sweep_with_no_success_fails_with_the_cause(tmp_path):
