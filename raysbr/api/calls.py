@@ -11,6 +11,7 @@ from pydantic import SkipValidation
 
 from raysbr.data.options import PATH_KEYS, DataOptions
 from raysbr.data.prepare import Frames
+from raysbr.data.reading.arrow_tables import ArrowStream, as_frame
 from raysbr.errors import InputError
 from raysbr.keywords import checks_keywords
 from raysbr.models.base import Model
@@ -19,7 +20,7 @@ from raysbr.options.declaration import Options, from_environment
 from raysbr.planning.options import File
 from raysbr.redaction import redact_value
 
-FileOrFrame: TypeAlias = File | pd.DataFrame
+FileOrFrame: TypeAlias = File | pd.DataFrame | ArrowStream
 # Two are two domains, and None is the simulated shop. They are checked when they are read.
 Tables: TypeAlias = Annotated[FileOrFrame | Sequence[FileOrFrame] | None, SkipValidation]
 ModelGiven: TypeAlias = str | type[Model]
@@ -45,12 +46,12 @@ class LogArguments(PythonCall):
         for key in PATH_KEYS:
             side = getattr(self, key, None)
             listed = [] if side is None else side if isinstance(side, list | tuple) else [side]
-            for odd in (e for e in listed if not isinstance(e, str | PathLike | pd.DataFrame)):
+            for odd in (e for e in listed if not isinstance(e, str | PathLike | ArrowStream)):
                 raise InputError(
-                    f"{key} takes paths or pandas DataFrames, not a {type(odd).__name__}"
+                    f"{key} takes paths, DataFrames or Arrow tables, not a {type(odd).__name__}"
                 )
-            frames[key] = [each for each in listed if isinstance(each, pd.DataFrame)]
-            if paths := [fspath(each) for each in listed if not isinstance(each, pd.DataFrame)]:
+            frames[key] = [as_frame(each) for each in listed if isinstance(each, ArrowStream)]
+            if paths := [fspath(each) for each in listed if not isinstance(each, ArrowStream)]:
                 values[key] = paths
         if "shop" in values and (frames["data"] or values.get("data")):
             raise InputError(

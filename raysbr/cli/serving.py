@@ -87,6 +87,8 @@ def recommend(
         raise InputError("give either the clicked items, or --sessions")
     if not sessions and (reading.model_fields_set - {"encoding"} or later.fresh_reading):
         raise InputError("the flags for reading a log need --sessions")
+    from raysbr.data.reading.columns import as_label
+
     recommender = _load(name, load)
     added = recommender.add_items(*new_items, encoding=reading.encoding) if new_items else None
     stock, stock_notes = _stock(recommender, only, exclude, reading.encoding)
@@ -109,7 +111,8 @@ def recommend(
     [answer] = recommender.answer([query], top, exclude_seen, stock)
     titles = recommender.titles(answer.items, recommender.domains[recommender.domain_of(query)])
     kinds = recommender.model.catalogues[0].kinds
-    odd_types = sorted({each.lower() for each in (types or []) + (other_types or [])} - set(kinds))
+    given_types = set(map(as_label, (types or []) + (other_types or [])))
+    odd_types = sorted(given_types - set(map(as_label, kinds)))
     screen = console(stderr=as_json)
     listed = [[i, number(s, ".4g")] for i, s in zip(answer.items, answer.scores, strict=True)]
     columns = ["Item", "Score"]

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from raysbr.data.shop import Shop
 from raysbr.environment import found_here, within_upload
@@ -16,7 +17,7 @@ from raysbr.errors import InputError
 from raysbr.limits import MILLION
 from raysbr.options.declaration import Option, Options
 from raysbr.redaction import redact, remember_secrets
-from raysbr.settings import Settings
+from raysbr.settings import Settings, suggestion
 
 Format = Literal[
     "csv", "jsonl", "parquet", "yoochoose", "amazon-2014", "amazon-2018", "movielens", "sequences"
@@ -144,6 +145,12 @@ class DataOptions(Options):
     time_format: Annotated[
         str | None, _reading("s, ms, us, ns, excel, or a pattern such as %d/%m/%Y.", "FORMAT")
     ] = None
+    timezone: Annotated[
+        str | None, _reading("The zone of times without an offset, such as Europe/Berlin.", "NAME")
+    ] = None
+    leading_zeros: Annotated[
+        Literal["keep", "drop"] | None, _reading("Whether 007 and 7 are two ids, or one.")
+    ] = None
     trust_times: Annotated[bool, _reading("Keep times that lie far from the rest of the log.")] = (
         False
     )
@@ -255,8 +262,20 @@ class DataOptions(Options):
 
     @field_validator("validation_from", "test_from")
     @classmethod
-    def _utc_unless_stated(cls, value: datetime | None) -> datetime | None:
-        return value and value.replace(tzinfo=value.tzinfo or UTC)
+    def _in_the_logs_zone(cls, value: datetime | None, info: ValidationInfo) -> datetime | None:
+        zone = info.data.get("timezone")
+        return value and value.replace(tzinfo=value.tzinfo or (ZoneInfo(zone) if zone else UTC))
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        known = {each.lower(): each for each in available_timezones()}
+        if name.lower() not in known:
+            hint = suggestion(name, known.values())
+            raise ValueError(f"{name!r} is no time zone{hint}. Give one such as Europe/Berlin")
+        return known[name.lower()]
 
     @field_validator(*PATH_KEYS)
     @classmethod

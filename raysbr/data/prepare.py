@@ -20,6 +20,7 @@ from raysbr.data.protocol.item_join import with_items
 from raysbr.data.protocol.leaks import handle_leaks, leak_refusal
 from raysbr.data.protocol.ordering import arrange
 from raysbr.data.protocol.split import split
+from raysbr.data.reading.columns import as_label
 from raysbr.data.reading.sources import Source, name_domains, read_sources
 from raysbr.data.simulator import simulate, simulate_items
 from raysbr.data.summary import DataSummary, Rules, SummaryDraft
@@ -131,7 +132,7 @@ def _build(sources: dict[str, list[Source]], options: DataOptions) -> Dataset:
 
 
 def to_log(events: Events, options: DataOptions, draft: SummaryDraft) -> Log:
-    target = options.target_event and options.target_event.lower()
+    target = options.target_event and as_label(options.target_event)
     # One type alone tells nothing, except to a model that was trained on several.
     has_kinds = len(events.kinds) > (0 if options.detected else 1)
     if target:

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from raysbr.data.reading.cleaning import PADDING
+from raysbr.data.reading.columns import without_leading_zeros
 from raysbr.settings import Settings
 
 
@@ -59,6 +61,18 @@ class Stock(Settings):
     @property
     def restricts(self) -> bool:
         return self.only is not None or bool(self.exclude)
+
+    def without_leading_zeros(self) -> Self:
+        """For a model whose log was read so."""
+        lists = {
+            key: getattr(self, key, None) for key in ("only", "exclude", "items", "other_items")
+        }
+        bare = {
+            key: without_leading_zeros(pa.array(ids)).to_pylist()
+            for key, ids in lists.items()
+            if ids
+        }
+        return self.model_copy(update=bare)
 
 
 class ListOptions(Settings):

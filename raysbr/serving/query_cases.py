@@ -6,6 +6,7 @@ import numpy as np
 
 from raysbr.data.dataset import MICROSECONDS, now
 from raysbr.data.protocol.folds import UNKNOWN, Cases, Stream
+from raysbr.data.reading.columns import as_label
 from raysbr.data.reading.times import SMALL_SECONDS
 from raysbr.models.base import Model
 from raysbr.serving.queries import Query
@@ -63,7 +64,8 @@ def _events(
     collapses: bool,
 ) -> list[tuple[str, int, float]]:
     """As in a log, a type that the model was not trained with is one that is not known."""
-    names = [each.lower() for each in types or [""] * len(items)]
+    names = list(map(as_label, types or [""] * len(items)))
+    known_types = list(map(as_label, known_types))
     kinds = [known_types.index(name) if name in known_types else -1 for name in names]
     events = list(zip(items, kinds, times or [0.0] * len(items), strict=True))
     return [e for n, e in enumerate(events) if not (collapses and n and e[:2] == events[n - 1][:2])]

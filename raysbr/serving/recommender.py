@@ -8,11 +8,12 @@ from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from raysbr.data.batches import Batcher
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.folds import UNKNOWN
+from raysbr.data.reading.arrow_tables import ArrowStream, as_frame
+from raysbr.data.reading.columns import as_label
 from raysbr.errors import InputError
 from raysbr.keywords import checks_keywords
 from raysbr.lists.lister import Lister
@@ -67,13 +68,15 @@ class Recommender:
 
     @checks_keywords
     def add_items(
-        self, *tables: str | PathLike[str] | pd.DataFrame, encoding: str | None = None
+        self, *tables: str | PathLike[str] | ArrowStream, encoding: str | None = None
     ) -> int:
         """Takes in the items of a table that it does not have yet, and says how many those are.
 
         With two domains, give one table with a domain column, or one for each. Nothing is saved.
         """
-        sources = [each if isinstance(each, pd.DataFrame) else fspath(each) for each in tables]
+        sources = [
+            as_frame(each) if isinstance(each, ArrowStream) else fspath(each) for each in tables
+        ]
         given = {"items": [each for each in sources if isinstance(each, str)]}
         options = DataOptions.parse(
             self.reading | given | ({"encoding": encoding} if encoding else {}), "the items"
@@ -127,6 +130,9 @@ class Recommender:
         """`stock` restricts every list, beside a query's own `only` and `exclude`."""
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}")
+        if self.reading.get("leading_zeros") == "drop":
+            queries = [query.without_leading_zeros() for query in queries]
+            stock = stock and stock.without_leading_zeros()
         alike: dict[tuple[int, ...], list[int]] = {}
         for place, query in enumerate(queries):
             timed = (query.side(own)[1] is not None for own in (True, False))
@@ -140,7 +146,7 @@ class Recommender:
 
     def domain_index(self, name: str) -> int:
         for index, domain in enumerate(self.domains):
-            if domain.casefold() == name.casefold():
+            if as_label(domain) == as_label(name):
                 return index
         raise InputError(f"the model has no domain {name!r}. It has {' and '.join(self.domains)}")
 

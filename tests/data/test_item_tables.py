@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,81 @@ def test_words_match_however_they_are_typed(items, joined):
         "杯子",
         "色杯",
     ]
+
+
+def column_of(dataset, name):
+    return dataset.log.items[0].column(name).to_pylist()
+
+
+@pytest.mark.parametrize("separator", [",", ", ", " ", "|", ";"])
+def test_a_vector_needs_no_brackets(separator, items, joined):
+    bare = items.assign(vector=[separator.join(map(str, each)) for each in items.vector])
+    assert joined(bare).fingerprint == joined(items).fingerprint
+
+
+@pytest.mark.parametrize("price", ["1,{n:03}.50", "1 {n:03},50", "1,234,{n:03}.50", "1.{n:03},5"])
+def test_a_number_with_groups_is_no_vector(price, items, joined):
+    table = items[["item_id"]].assign(price=[price.format(n=n) for n in range(16)])
+    assert joined(table).summary["item_tables"][0]["columns"] == {"price": "number"}
+
+
+@pytest.mark.parametrize("stem", ["vector_", "vector", ""])
+def test_a_vector_may_lie_in_numbered_columns(stem, items, joined):
+    matrix = np.random.default_rng(0).normal(size=(16, 300)).astype(np.float32)
+    wide = pd.DataFrame(matrix).add_prefix(stem).iloc[:, ::-1].assign(item_id=items.item_id)
+    wide.iloc[3, :-1] = np.nan
+    expected = [None if row == 3 else each for row, each in enumerate(matrix.tolist())]
+    for content in (wide, wide.to_parquet(), wide.to_csv(sep=";", decimal=",", index=False)):
+        assert column_of(joined(content), "vector") == expected
+
+
+def test_a_model_that_read_numbered_columns_apart_still_does(items):
+    wide = pd.DataFrame(np.random.default_rng(0).random((16, 8))).add_prefix("e")
+    kinds = dict.fromkeys(wide, "number")
+    table = wide.assign(item_id=items.item_id)
+    [(facts, _)] = item_tables.read_item_tables([table], ["all"], DataOptions(), [kinds])
+    assert facts.kinds == kinds
+
+
+def test_every_way_to_give_tags_gives_one_list(items, joined):
+    table, lists = items[["item_id", "tags"]], items.tags.str.split("|")
+    keyed = {key: {"tags": each} for key, each in zip(items.item_id, lists, strict=True)}
+    for content in (
+        table.assign(tags=lists.str.join(",")),
+        table.assign(tags=lists.str.join("; ")),
+        table.assign(tags=lists).explode("tags"),
+        table.assign(tags=lists).explode("tags").sort_index(key=lambda i: -i, kind="stable"),
+        json.dumps(keyed),
+        json.dumps(keyed, indent=2),
+    ):
+        assert joined(content).fingerprint == joined(table).fingerprint
+    bare = json.dumps({key: each["tags"] for key, each in keyed.items()})
+    assert column_of(joined(bare), "attributes") == lists.tolist()
+
+
+def test_commas_in_sentences_make_no_tags(items, joined):
+    about = [f"good for day {n}, and for night {n} too" for n in range(16)]
+    table = items[["item_id"]].assign(about=about)
+    assert joined(table).summary["item_tables"][0]["columns"] == {"about": "text"}
+
+
+@pytest.mark.parametrize("with_variants", [1, 16])
+def test_a_shops_rows_of_variants_are_one_item(with_variants, items, joined):
+    first = items[["item_id", "title", "brand", "price"]].assign(size="S")
+    more = first[:with_variants].assign(title=None, brand=None, price=9999, size="L")
+    dataset = joined(pd.concat([first, more]).sort_values("item_id", kind="stable"))
+    for name in ("title", "brand", "price"):
+        assert column_of(dataset, name) == items[name].tolist()
+    assert column_of(dataset, "size") == [["S", "L"]] * with_variants + [["S"]] * (
+        16 - with_variants
+    )
+
+
+@pytest.mark.parametrize(
+    "spelled", ["%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%m-%Y", "%a, %d %b %Y %H:%M"]
+)
+def test_dates_are_read_as_in_a_log(spelled, items, joined):
+    days = pd.date_range("2023-01-03", periods=16, freq="5D")
+    table = items[["item_id"]]
+    expected = joined(table.assign(released=days)).fingerprint
+    assert joined(table.assign(released=days.strftime(spelled))).fingerprint == expected

@@ -113,3 +113,42 @@ def test_online_retail(real_data):
     assert (dataset.summary["sessions"], dataset.summary["items"]) == (4_657, 3_143)
     same = np.diff(dataset.log.sequence) == 0
     assert (np.diff(dataset.log.item)[same] > 0).mean() < 0.56, "in the file it is 0.67"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("delta", {}, {"events": 800}),
+        ("ga4-same-second.csv", {}, {"sessions": 200, "users": 50}),
+        ("ga4-export.jsonl", {}, {"sessions": 200, "users": 50}),
+        ("segment.jsonl", {}, {"events": 1000, "users": 200}),
+        ("hive-event", {}, {"event_types": {"view": 600, "cart": 200, "purchase": 200}}),
+        ("grouped-times.parquet", {}, {"events": 1000, "has_time": True}),
+        ("uuid-ids.parquet", {}, {"events": 1000, "items": 60}),
+        ("unclicked-feed.csv", {}, {"events": 1000}),
+        ("zeros-lost.csv", {"leading_zeros": "drop"}, {"items": 60}),
+    ],
+)
+def test_simulated_exports(name, options, expected, real_data):
+    given = DataOptions(data=(str(real_data / "exports" / name),), **options)
+    summary = inspect_data(given).summary
+    assert {key: summary[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "kind"),
+    [
+        ("tags-*", "list"),
+        ("attributes.json", "list"),
+        ("variant-rows.csv", "list"),
+        ("vectors-*", "vector"),
+        ("dates-*", "number"),
+    ],
+)
+def test_simulated_item_tables(names, kind, real_data):
+    log, found = (str(real_data / "exports/clean.csv"),), set()
+    for file in (real_data / "exports").glob(names):
+        [table] = inspect_data(DataOptions(data=log, items=(str(file),))).summary["item_tables"]
+        [own] = table["columns"].keys() - {"title", "category", "price"}
+        found.add((table["items"], table["columns"][own]))
+    assert found == {(60, kind)}

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import deltalake
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +44,23 @@ def test_a_table_format_is_refused_by_name(mark, name, given, clicks, save, tmp_
     with pytest.raises(InputError, match=f"table is in the format {name}"):
         inspect_data(DataOptions(data=(str(tmp_path / given),)))
     assert inspect_data(DataOptions(data=(part,))).summary["events"] == len(clicks)
+
+
+def test_deltas_own_library_names_the_current_files(clicks, tmp_path, load, monkeypatch):
+    table = str(tmp_path / "a table")
+    typed = clicks.assign(event_type=["view", "view", "add to cart", "view"] * 100)
+    deltalake.write_deltalake(table, typed, partition_by=["event_type"])
+    deltalake.write_deltalake(table, typed[:320], mode="overwrite")
+    for given in (table, f"{table}/*/*.parquet"):
+        assert inspect_data(DataOptions(data=(given,))).fingerprint == load(typed[:320]).fingerprint
+    with monkeypatch.context() as without:
+        without.setattr("raysbr.data.reading.files.find_spec", lambda name: None)
+        with pytest.raises(InputError, match="pip install deltalake"):
+            inspect_data(DataOptions(data=(table,)))
+    feature = deltalake.TableFeatures.DeletionVectors
+    deltalake.DeltaTable(table).alter.add_feature(feature, allow_protocol_versions_increase=True)
+    with pytest.raises(InputError, match="in the format Delta"):
+        inspect_data(DataOptions(data=(table,)))
 
 
 @pytest.mark.parametrize("front", [False, True])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from raysbr.data.dataset import FoldSpec, Log, now
 from raysbr.data.features import Features, FeatureSource
 from raysbr.data.protocol.events import number_runs, opens_run
+from raysbr.data.reading.columns import as_label
 
 SORTED_AT_ONCE = 1 << 15
 MOST_KINDS = 100
@@ -225,7 +226,8 @@ def fold_with_vocabulary(log: Log, catalogues: Sequence[Catalogue], spec: FoldSp
     if not rules.score_unknown:
         visible &= is_known
     # A model has its own numbers for the types.
-    own = pd.Index(catalogues[0].kinds).get_indexer(pd.Index(log.kinds))
+    labels = list(map(as_label, catalogues[0].kinds))
+    own = np.array([labels.index(kind) if kind in labels else -1 for kind in log.kinds], np.intp)
     kind = None if log.kind is None else np.array([*own, -1], np.int8)[log.kind]
     scored = _cases(log, known, kind, visible, in_scored, rules.min_prefix)
     return Fold(

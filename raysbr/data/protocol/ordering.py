@@ -15,6 +15,7 @@ from raysbr.data.protocol.filters import collapse_repeats
 from raysbr.data.protocol.stray_times import with_stray_times_replaced
 from raysbr.data.protocol.ties import shuffle_sorted_ties
 from raysbr.data.reading.cleaning import is_one_of
+from raysbr.data.reading.columns import as_label, as_labels, without_leading_zeros
 from raysbr.data.reading.roles import NO_ID
 from raysbr.data.reading.shapes import IS_TARGET
 from raysbr.data.reading.sources import PARTS_HINT
@@ -24,6 +25,7 @@ from raysbr.errors import InputError
 EventColumns = dict[str, pa.ChunkedArray]
 ONLY_DOMAIN = "all"
 _LISTED_LABELS = 20
+FEWEST_TWINS, TWIN_SHARE = 5, 0.05  # of the ids with leading zeros
 
 
 def arrange(
@@ -45,6 +47,10 @@ def arrange(
     for role in {"session", "user"} & set(table):
         codes[role], ids[role] = encode(table.pop(role))
     pa.default_memory_pool().release_unused()
+    if options.leading_zeros is None:
+        for role, known in {"item": item_ids, "user": ids.get("user")}.items():
+            if known is not None:
+                _refuse_lost_zeros(known, role)
     group_by = _choose_grouping(codes, domain, is_held_out, bool(file_domains), options)
     key, key_ids = codes[group_by], ids[group_by]
     user = codes.get("user")
@@ -118,6 +124,18 @@ def arrange(
     return collapse_repeats(events, options, draft)
 
 
+def _refuse_lost_zeros(ids: pa.Array, role: str) -> None:
+    """A few ids such as 7 and 007 may be different things. Many are one export that lost zeros."""
+    padded = ids.filter(pc.match_substring_regex(ids, r"^0\d+$"))
+    twins = padded.filter(pc.is_in(without_leading_zeros(padded), ids))
+    if len(twins) >= max(FEWEST_TWINS, TWIN_SHARE * len(padded)):
+        raise InputError(
+            f"{len(twins):,} {role} ids also occur without their leading zeros, such as "
+            f"{twins[0].as_py()!r:.40} and {without_leading_zeros(twins)[0].as_py()!r:.40}. Give "
+            "--leading-zeros drop if such ids are one, or --leading-zeros keep if they differ."
+        )
+
+
 def _note_placeholder_ids(events: Events, ids: pa.Array, role: str, draft: SummaryDraft) -> None:
     for code in np.flatnonzero(is_one_of(ids, NO_ID)):
         draft.notes.append(
@@ -145,9 +163,9 @@ def _code_domains(
         return table.pop("file").to_numpy(), file_domains
     if "domain" not in table:
         return np.zeros(len(table["item"]), np.int8), (ONLY_DOMAIN,)
-    labels = pc.utf8_lower(table.pop("domain"))
+    labels = as_labels(table.pop("domain"))
     counts = _count_labels(labels)
-    names = tuple(name.lower() for name in options.domains) or tuple(sorted(counts))
+    names = tuple(as_label(name) for name in options.domains) or tuple(sorted(counts))
     if len(names) > 2 or not (options.detected or set(names) <= set(counts)):
         raise InputError(
             f"The domain column has {len(counts):,} values: {_listing(counts)}. Choose one or two "
@@ -164,11 +182,11 @@ def _other_types(
         if options.event_types and options.preset is None:
             raise InputError("--event-type needs a column of event types: give --event-column")
         return nothing
-    counts = _count_labels(pc.utf8_lower(table["event"]))
+    counts = _count_labels(as_labels(table["event"]))
     draft.facts["event_types"] = dict(list(counts.items())[:_LISTED_LABELS])
     for name in options.event_types:
         # One day of a log may lack a rare type.
-        if name.lower() not in counts and not options.detected:
+        if as_label(name) not in counts and not options.detected:
             raise InputError(f"No event has the type {name!r}. The types are {_listing(counts)}.")
     return ~is_one_of(table.pop("event"), options.event_types) if options.event_types else nothing
 
@@ -179,7 +197,7 @@ def _code_kinds(
     """The types of event. An event without a type gets NOBODY."""
     if "event" not in table:
         return None, ()
-    labels, wanted = pc.utf8_lower(table["event"]), {name.lower() for name in options.event_types}
+    labels, wanted = as_labels(table["event"]), {as_label(name) for name in options.event_types}
     names = sorted(n for n in _count_labels(labels) if n and (n in wanted or not wanted))
     codes = pc.index_in(labels, pa.array(names, pa.string())).fill_null(NOBODY).to_numpy()
     return codes.astype(np.min_scalar_type(-len(names) - 1)), tuple(names)

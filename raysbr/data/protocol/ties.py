@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
 from raysbr.data.protocol.events import Events, number_runs, opens_run, sort_order
+from raysbr.data.reading.columns import as_label
 from raysbr.data.summary import SummaryDraft
 
 # Clicks in a true order reach this share over this many pairs in under 1 log in 10,000.
@@ -57,7 +58,10 @@ def shuffle_sorted_ties(
             f"{len(rows):,} events with equal timestamps were sorted by item id, which a model "
             "could learn, so they were shuffled with a fixed seed."
         )
-    if np.count_nonzero(~opens_tie) > np.count_nonzero(~opens_run(events.sequence)) / 2:
+    is_target = ~opens_run(events.sequence)
+    if events.kind is not None and (kind := as_label(options.target_event or "")) in events.kinds:
+        is_target &= events.kind == events.kinds.index(kind)
+    if np.count_nonzero(is_target & ~opens_tie) > np.count_nonzero(is_target) / 2:
         draft.notes.append(
             "Most targets have the same time as the click before them. The task is then to "
             "complete a basket, more than to predict the next click."

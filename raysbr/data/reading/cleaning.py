@@ -9,12 +9,28 @@ from numpy.typing import NDArray
 
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.click_order import ClickOrder
-from raysbr.data.reading.columns import Columns, equals, is_empty, matches, without_float_suffix
+from raysbr.data.reading.columns import (
+    Columns,
+    as_label,
+    as_labels,
+    equals,
+    is_empty,
+    matches,
+    without_float_suffix,
+    without_leading_zeros,
+)
 from raysbr.data.reading.impressions import only_clicks
-from raysbr.data.reading.list_cells import is_list_column
-from raysbr.data.reading.roles import NO_ID, SPARE
+from raysbr.data.reading.list_cells import is_list_column, lengths_of
+from raysbr.data.reading.local_times import with_local_times
+from raysbr.data.reading.roles import NO_ID, PARAMETER, SESSION_PARAMETER, SPARE, candidates_for
 from raysbr.data.reading.shapes import IS_TARGET, one_event_a_row
-from raysbr.data.reading.times import parse_numbers, parse_times, shows_day_first
+from raysbr.data.reading.times import (
+    WITH_ZONE,
+    WITHOUT_OFFSET,
+    parse_numbers,
+    parse_times,
+    shows_day_first,
+)
 from raysbr.data.summary import SourceSummary
 from raysbr.errors import InputError
 
@@ -32,7 +48,7 @@ class Part:
 
 
 def clean(columns: Columns, options: DataOptions) -> Part:
-    columns, empty_lists = one_event_a_row(columns, options)
+    columns, empty_lists = one_event_a_row(_with_session_parameter(columns), options)
     columns = columns.without(
         *(role for role, each in columns.values.items() if is_list_column(each))
     )
@@ -49,7 +65,7 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     if {"session", "user"} <= set(values):
         values["user"] = pc.if_else(is_one_of(values["user"], NO_ID), None, values["user"])
     for role in (role for role in ID_ROLES if role in values):
-        values[role] = clean_ids(replace(columns, values=values), role)
+        values[role] = clean_ids(replace(columns, values=values), role, options.leading_zeros)
     clicks, day_first = ClickOrder(columns, None, None, None, []), None
     if "time" in columns.values:
         usual = options.detected.day_first if options.detected else None
@@ -69,6 +85,10 @@ def clean(columns: Columns, options: DataOptions) -> Part:
         notes.append(
             "The rows are sorted newest first, so events with equal times are read upwards."
         )
+    if clicks.reading == WITHOUT_OFFSET:
+        table, note = with_local_times(table, options.timezone)
+        notes += [note] if note else []
+        clicks.reading = WITH_ZONE if options.timezone else clicks.reading
     if empty_lists:
         notes.append(
             f"{empty_lists:,} rows of {columns.source} have an empty list, and so no event."
@@ -84,6 +104,24 @@ def clean(columns: Columns, options: DataOptions) -> Part:
     if day_first is not None:
         description["day_first"] = day_first
     return Part(table, description, int(incomplete.sum()), notes)
+
+
+def _with_session_parameter(columns: Columns) -> Columns:
+    """Takes each row's session id out of its list of named values."""
+    if PARAMETER not in columns.values:
+        return columns
+    names, numbers = columns.values[PARAMETER], columns.values["session"]
+    columns.refuse(PARAMETER, lengths_of(names) != lengths_of(numbers), "has keys without values")
+    places = np.flatnonzero(equals(pc.list_flatten(names), SESSION_PARAMETER))
+    of_row = np.full(len(names), -1)
+    of_row[np.repeat(np.arange(len(names)), lengths_of(names))[places]] = places
+    session = pc.list_flatten(numbers).take(pa.array(of_row, mask=of_row < 0))
+    columns = columns.without(PARAMETER)
+    return replace(
+        columns,
+        values=columns.values | {"session": session},
+        names=columns.names | {"session": SESSION_PARAMETER},
+    )
 
 
 def tidy(columns: Columns, role: str) -> pa.ChunkedArray:
@@ -147,6 +185,8 @@ def _find_incomplete(columns: Columns, options: DataOptions) -> NDArray[np.bool_
     ):
         empty = is_empty(columns.values[role])
         remedy = "--skip-incomplete leaves out such rows"
+        if role in ID_ROLES and empty.any() and (other := _another_column(columns, role)):
+            remedy = f"--{role}-column {other!r} may have an id in every row. If not, {remedy}"
         if role in ("time", "order", "domain"):
             remedy += f", and --{role}-column none ignores the column"
         columns.refuse(role, empty & ~excused, f"is empty. {remedy}.")
@@ -156,16 +196,22 @@ def _find_incomplete(columns: Columns, options: DataOptions) -> NDArray[np.bool_
     return incomplete
 
 
+def _another_column(columns: Columns, role: str) -> str | None:
+    names = (columns.header[index] for index in candidates_for(role, columns.header))
+    return next((name for name in names if name not in columns.names.values()), None)
+
+
 def is_one_of(labels: pa.ChunkedArray, wanted: tuple[str, ...]) -> NDArray[np.bool_]:
-    lowered = pa.array([label.lower() for label in wanted])
-    return pc.is_in(pc.utf8_lower(labels), lowered).to_numpy(zero_copy_only=False)
+    spelled = pa.array(list(map(as_label, wanted)), pa.string())
+    return pc.is_in(as_labels(labels), spelled).to_numpy(zero_copy_only=False)
 
 
-def clean_ids(columns: Columns, role: str) -> pa.ChunkedArray:
-    if pc.all(pc.ascii_is_decimal(columns.values[role])).as_py():  # Much quicker than a pattern.
-        return columns.values[role]
-    _refuse_damaged_ids(columns, role)
-    return without_float_suffix(columns.values[role])
+def clean_ids(columns: Columns, role: str, leading_zeros: str | None = None) -> pa.ChunkedArray:
+    ids = columns.values[role]
+    if not pc.all(pc.ascii_is_decimal(ids)).as_py():  # Much quicker than a pattern.
+        _refuse_damaged_ids(columns, role)
+        ids = without_float_suffix(ids)
+    return without_leading_zeros(ids) if leading_zeros == "drop" else ids
 
 
 def _refuse_damaged_ids(columns: Columns, role: str) -> None:

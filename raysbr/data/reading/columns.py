@@ -1,5 +1,6 @@
 """The columns that were read from a table."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -75,3 +76,20 @@ def without_float_suffix(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     if pc.all(pc.ends_with(ids, ".0")).as_py():
         return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
     return ids
+
+
+def without_leading_zeros(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(ids, r"^0+(\d+)$", r"\1")
+
+
+def as_label(text: str) -> str:
+    """A type of event or a domain is one, whatever its case and however its accents are stored."""
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def as_labels(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        return pc.ascii_lower(texts)
+    distinct = pc.unique(texts).drop_null()
+    labels = pa.array(list(map(as_label, distinct.to_pylist())), pa.string())
+    return pc.take(labels, pc.index_in(texts, distinct))

@@ -6,11 +6,13 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 from fsspec.compression import compr
@@ -29,6 +31,8 @@ TABLE_FORMATS = {
     "metadata": ("Iceberg", ".metadata.json"),
     ".hoodie": ("Hudi", ""),
 }
+PLAIN_DELTA_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.(md|crc)$|thumbs\.db|desktop\.ini", re.I)
 
 
@@ -41,6 +45,7 @@ class File:
     filesystem: fs.FileSystem | None = None
     encoding: str | None = None  # None where no option sets it
     text: str | None = None
+    folder_values: Mapping[str, str | None] = field(default_factory=dict, compare=False)
 
     @classmethod
     def local(cls, path: Path, encoding: str | None = None) -> "File":
@@ -72,10 +77,10 @@ class File:
 def find_parts(argument: str, encoding: str | None = None) -> list[File]:
     """The files of a path, a folder or a glob, with `part-2` before `part-10`."""
     found = _in_s3(argument) if "://" in argument else _on_disk(argument)
-    _refuse_table_formats(argument, found)
-    parts = sorted(
-        (replace(each, encoding=encoding or "utf-8") for each in found), key=_natural_order
-    )
+    parts = [
+        replace(each, encoding=encoding or "utf-8", folder_values=_folder_values(each, argument))
+        for each in sorted(_current_files(argument, found), key=_natural_order)
+    ]
     words = {word for part in parts for word in re.findall("[a-z]+", Path(part.path).name.lower())}
     if len(parts) > 1 and "train" in words and words & {"test", "valid", "validation"}:
         raise InputError(
@@ -85,13 +90,21 @@ def find_parts(argument: str, encoding: str | None = None) -> list[File]:
     return parts
 
 
-def _refuse_table_formats(argument: str, found: list[File]) -> None:
-    """Such a table keeps the files of its earlier versions, and only its own log tells them apart.
+def _folder_values(file: File, argument: str) -> dict[str, str | None]:
+    """Of folders that are named as Hive names them. One that the argument spells out is no part."""
+    folders = set(PurePosixPath(file.path).parent.parts) - set(PurePosixPath(argument).parts)
+    below = [name for name in PurePosixPath(file.path).parts if name in folders and "=" in name]
+    pairs = (map(unquote, name.split("=", 1)) for name in below)
+    return {key: None if value == HIVE_NULL else value for key, value in pairs}
+
+
+def _current_files(argument: str, found: list[File]) -> list[File]:
+    """A table's format keeps the files of earlier versions, and only its log tells them apart.
 
     A file that is named by itself is read as it is.
     """
     if len(found) == 1 and Path(argument.partition("?")[0]).name == Path(found[0].path).name:
-        return
+        return found
     filesystem = found[0].filesystem or fs.LocalFileSystem()
     paths = [each.path if each.filesystem else Path(each.path).absolute() for each in found]
     folders = {folder for path in paths for folder in PurePosixPath(path).parents if folder.name}
@@ -102,12 +115,43 @@ def _refuse_table_formats(argument: str, found: list[File]) -> None:
         except OSError:  # A folder above the log may be closed to its reader.
             continue
         name, ending = TABLE_FORMATS[mark.name]
-        if any(each.path.endswith(ending) for each in names):
+        if not any(each.path.endswith(ending) for each in names):
+            continue
+        reads_delta = name == "Delta" and not found[0].filesystem
+        if not (reads_delta and (current := _delta_files(mark.parent)) is not None):
+            can_install = reads_delta and not find_spec("deltalake")
             raise InputError(
                 f"{mark.parent} is in the format {name}, whose files also hold rows that were "
                 "removed or replaced. Export the table's current rows to Parquet, or read them "
-                f"with {name}'s own library and give the DataFrame."
+                f"with {name}'s own library and give that table in Python."
+                + (" After `pip install deltalake`, raysbr reads it." if can_install else "")
             )
+        found = [
+            each
+            for each in found
+            if Path(each.path).resolve() in current
+            or not Path(each.path).absolute().is_relative_to(mark.parent)
+        ]
+    if not found:
+        raise InputError(f"{argument} holds none of its table's current files")
+    return found
+
+
+def _delta_files(table: PurePath) -> set[Path] | None:
+    """None without Delta's library, or if whole files do not make the table's current rows."""
+    if not find_spec("deltalake"):
+        return None
+    import deltalake
+
+    try:
+        delta = deltalake.DeltaTable(str(table))
+        protocol = delta.protocol()
+        features = set(protocol.reader_features or ["columnMapping"])  # that of version 2
+        if protocol.min_reader_version > 1 and features - PLAIN_DELTA_FEATURES:
+            return None  # Rows may be deleted within a file, or columns renamed.
+        return {Path(each).resolve() for each in delta.file_uris()}
+    except (deltalake.exceptions.DeltaError, OSError):
+        return None
 
 
 def _is_data(path: PurePath, folder: PurePath) -> bool:

@@ -18,7 +18,8 @@ from raysbr.data.reading.list_cells import (
     is_text,
     lengths_of,
 )
-from raysbr.data.reading.times import parse_times
+from raysbr.data.reading.local_times import in_utc
+from raysbr.data.reading.times import WITHOUT_OFFSET, are_dates, parse_times
 from raysbr.errors import InputError
 
 LONGEST_VECTOR = 4096
@@ -29,10 +30,9 @@ _DECLARED: dict[str, ColumnKind] = {
     "float_seq": "vector",
 }  # RecBole's
 _CURRENCY = r"[\s\x{a0}\x{202f}'$€£¥₹%]|\b(USD|EUR|GBP)\b"
-_NUMBER = r"^[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d\d?)?$"
-_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
+NUMBER = r"^[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d\d?)?$"
 _NAMES_A_LABEL = re.compile(r"(?i:(\b|_)(id|no)|code|category|brand|type|group)$|[a-z]I[dD]$")
-_NAMES_A_TEXT = re.compile(r"title|name|desc|text|summary", re.I)
+NAMES_A_TEXT = re.compile(r"title|name|desc|text|summary", re.I)
 
 
 def with_missing_as_null(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -57,23 +57,27 @@ def kind_of(columns: Columns, role: str) -> ColumnKind | None:
         elements = pc.list_flatten(lists).drop_null()
         text = pc.utf8_trim_whitespace(elements.cast(pa.string()))
         has_decimals = pa.types.is_floating(elements.type) or matches(text, r"\.|\de-").any()
-        is_vector = has_decimals and matches(text, f"{_NUMBER}|^nan$").all()
+        is_vector = has_decimals and matches(text, f"{NUMBER}|^nan$").all()
         return "vector" if is_vector and lengths_of(lists).max() > 1 else "list"
     distinct = pc.count_distinct(filled).as_py()
     if distinct == 1 and len(filled) == len(columns.row_numbers) > 1:
         return None
-    is_number = matches(pc.replace_substring_regex(filled, _CURRENCY, ""), _NUMBER)
-    if (is_number.all() and not _NAMES_A_LABEL.search(name)) or matches(filled, _DATE).all():
+    if _are_bare_vectors(replace(columns, values={role: filled}), role):
+        return "vector"
+    is_number = matches(pc.replace_substring_regex(filled, _CURRENCY, ""), NUMBER)
+    if (is_number.all() and not _NAMES_A_LABEL.search(name)) or are_dates(filled):
         return "number"
     if (
         0.9 < is_number.mean() < 1
         and not _NAMES_A_LABEL.search(name)
-        and not _NAMES_A_TEXT.search(name)
+        and not NAMES_A_TEXT.search(name)
     ):
         return "number"  # Reading it names the odd value.
-    if _NAMES_A_TEXT.search(name) and distinct > len(filled) / 2:
+    if NAMES_A_TEXT.search(name) and distinct > len(filled) / 2:
         return "text"
     if matches(filled, r"\S\|\S").mean() > 0.1 or name.endswith(":token_seq"):
+        return "list"
+    if _are_tags(replace(columns, values={role: filled}), role):
         return "list"
     if distinct <= len(filled) / 2:
         return "category"
@@ -84,6 +88,27 @@ def kind_of(columns: Columns, role: str) -> ColumnKind | None:
         if distinct < len(filled)
         else None
     )
+
+
+def _are_bare_vectors(columns: Columns, role: str) -> bool:
+    """Equally many numbers in each cell. Too many have decimals for one number with groups."""
+    if not matches(columns.values[role][:100], r"^[-+.\deE]+([\s,;|]+[-+.\deE]+)+[,;|]?$").all():
+        return False
+    lists = as_lists(columns, role)
+    lengths, text = lengths_of(lists), pc.utf8_trim_whitespace(pc.list_flatten(lists))
+    size, decimals = np.median(lengths), matches(text, r"\.|\d[eE]-").mean()
+    is_regular = size > 1 and (lengths == size).mean() > 0.9 and matches(text, NUMBER).all()
+    return bool(is_regular and decimals > (0.6 if size < 5 else 0))
+
+
+def _are_tags(columns: Columns, role: str) -> bool:
+    """Commas in a sentence part pieces that seldom come again."""
+    if NAMES_A_TEXT.search(columns.names[role]):
+        return False
+    if matches(columns.values[role], r"\S\s*[,;]\s*\S").mean() <= 0.1:
+        return False
+    tags = pc.utf8_trim_whitespace(pc.list_flatten(as_lists(columns, role)))
+    return bool(pc.count_distinct(tags).as_py() <= len(tags) / 2)
 
 
 def cleaned(columns: Columns, role: str, kind: ColumnKind) -> pa.ChunkedArray:
@@ -128,11 +153,11 @@ def _numbers(columns: Columns, role: str) -> pa.ChunkedArray:
     filled = column.is_valid().to_numpy(zero_copy_only=False)
     if is_list_column(column):
         raise columns.error(role, int(filled.argmax()), "is a list, and not a number")
-    if filled.any() and (not is_text(column) or matches(column.drop_null(), _DATE).all()):
+    if filled.any() and (not is_text(column) or are_dates(column.drop_null())):
         return times_or_null(columns, role).cast(pa.float64(), safe=False)
     text = pc.replace_substring_regex(column, _CURRENCY, "")
     remedy = f"is not a number. Mend it, or give --item-kind '{columns.names[role]}=category'."
-    columns.refuse(role, filled & ~matches(text, _NUMBER), remedy)
+    columns.refuse(role, filled & ~matches(text, NUMBER), remedy)
     # Only the numbers' order is used, so a mark need only be read in one way throughout.
     has_decimal_comma = matches(text, r",(\d{1,2}|\d{4,})$|^0,|\.\d+,").any()
     text = pc.replace_substring(text, "." if has_decimal_comma else ",", "")
@@ -141,7 +166,7 @@ def _numbers(columns: Columns, role: str) -> pa.ChunkedArray:
     raise columns.error(role, int(matches(text, r"[.,].*[.,]").argmax()), remedy)
 
 
-def times_or_null(columns: Columns, role: str) -> pa.ChunkedArray:
+def times_or_null(columns: Columns, role: str, zone: str | None = None) -> pa.ChunkedArray:
     filled = columns.values[role].is_valid().to_numpy(zero_copy_only=False)
     own = replace(
         columns, values={"time": columns.values[role]}, names={"time": columns.names[role]}
@@ -149,7 +174,8 @@ def times_or_null(columns: Columns, role: str) -> pa.ChunkedArray:
     times = np.zeros(len(filled), np.int64)
     if filled.any():
         try:
-            times[filled] = parse_times(own.keep(filled), None, None)[0]
+            read, reading = parse_times(own.keep(filled), None, None)
+            times[filled] = in_utc(read, zone) if zone and reading == WITHOUT_OFFSET else read
         except InputError as error:  # That flag is the log's.
             raise InputError(
                 re.sub("Give --time-format.*", "Write dates as 2024-01-31.", str(error))

@@ -1,21 +1,27 @@
 """Reads a table of items: an id, and any columns that describe it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from raysbr.data.item_facts import AVAILABLE, COLUMN, ID, ColumnKind, ItemFacts
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.cleaning import clean_ids, is_one_of, tidy
-from raysbr.data.reading.columns import Columns, Sample, equals, is_empty
+from raysbr.data.reading.columns import Columns, Sample, as_label, as_labels, equals, is_empty
 from raysbr.data.reading.delimited import Layout, find_header, opening_lines
 from raysbr.data.reading.files import File, find_parts
-from raysbr.data.reading.item_columns import cleaned, kind_of, times_or_null, with_missing_as_null
+from raysbr.data.reading.item_columns import (
+    LONGEST_VECTOR,
+    cleaned,
+    kind_of,
+    times_or_null,
+    with_missing_as_null,
+)
+from raysbr.data.reading.item_shapes import numbered_groups, one_row_an_item, with_joined_vectors
 from raysbr.data.reading.readers import Wanted, read_file, read_frame
 from raysbr.data.reading.roles import USUAL_NAMES, by_plain_name, plain
 from raysbr.data.reading.sources import Source
@@ -37,7 +43,10 @@ def read_item_tables(
     """
     if len(sources) > len(domains):
         raise InputError("Give --items once, or once for each domain, in the order of --data")
-    tables = [_read(source, options, len(domains) > len(sources)) for source in sources]
+    stated = dict(options.item_kinds)
+    for kinds in known_kinds or ():
+        stated.update(kinds)
+    tables = [_read(source, options, len(domains) > len(sources), stated) for source in sources]
     names = {
         name for table in tables for role, name in table.names.items() if role.startswith(COLUMN)
     }
@@ -76,15 +85,21 @@ def _assign(
             f"{source} has no column of item ids. Call it item_id, or as --item-column calls the "
             f"log's. It has {', '.join(repr(name[:40]) for name in header[:30])}."
         )
-    if len(header) > MOST_COLUMNS:
-        raise InputError(
-            f"{source} has more than the limit of {MOST_COLUMNS} columns. Put a vector into one."
-        )
-    if twins := [name for name in header if name and header.count(name) > 1]:
+    groups = [each for each in numbered_groups(header).values() if len(each) <= LONGEST_VECTOR]
+    _refuse_too_many(source, len(header) - sum(len(each) - 1 for each in groups))
+    if twins := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{source} has several columns named {twins[0]!r}. Keep one.")
     # A column without a name is a DataFrame's row numbers.
     named = [i for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")]
     return roles | {COLUMN + header[i]: i for i in named if i not in roles.values()}
+
+
+def _refuse_too_many(source: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{source} has more than the limit of {MOST_COLUMNS} columns. Put a vector into one, "
+            f"or into up to {LONGEST_VECTOR:,} numbered ones."
+        )
 
 
 def _layout(file: File, options: DataOptions) -> Layout:
@@ -102,9 +117,14 @@ def _layout(file: File, options: DataOptions) -> Layout:
     return header.layout(_assign(str(file), header.names, header.sample, options))
 
 
-def _read(source: Source, options: DataOptions, needs_domain: bool) -> Columns:
+def _read(
+    source: Source, options: DataOptions, needs_domain: bool, kinds: Mapping[str, str]
+) -> Columns:
     wanted = Wanted(
-        partial(_assign, options=options), partial(_layout, options=options), most_rows=MOST_ROWS
+        partial(_assign, options=options),
+        partial(_layout, options=options),
+        most_rows=MOST_ROWS,
+        key="item_id",
     )
     if isinstance(source, str):
         file, *others = find_parts(source, options.encoding)
@@ -117,6 +137,8 @@ def _read(source: Source, options: DataOptions, needs_domain: bool) -> Columns:
         raise InputError(
             f"{columns.source} has no domain column. Add one, or give --items once for each domain."
         )
+    columns = with_joined_vectors(columns, kinds)
+    _refuse_too_many(columns.source, len(columns.values))
     values = {
         role: with_missing_as_null(each) for role, each in columns.values.items() if role != "item"
     }
@@ -135,13 +157,15 @@ def _read(source: Source, options: DataOptions, needs_domain: bool) -> Columns:
     )
     if not len((columns := columns.keep(~empty)).row_numbers):
         raise InputError(f"{columns.source} has a header but no item")
-    return replace(columns, values=columns.values | {"item": clean_ids(columns, "item")})
+    return replace(
+        columns, values=columns.values | {"item": clean_ids(columns, "item", options.leading_zeros)}
+    )
 
 
 def _by_domain(columns: Columns, domains: Sequence[str]) -> list[Columns]:
     columns.refuse("domain", is_empty(columns.values["domain"]), "is empty")
-    labels = pc.utf8_lower(columns.values["domain"]).to_numpy(zero_copy_only=False)
-    masks = [labels == name.lower() for name in domains]
+    labels = as_labels(columns.values["domain"]).to_numpy(zero_copy_only=False)
+    masks = [labels == as_label(name) for name in domains]
     columns.refuse(
         "domain",
         np.full(len(labels), not np.any(masks)),
@@ -153,7 +177,7 @@ def _by_domain(columns: Columns, domains: Sequence[str]) -> list[Columns]:
 def _facts(
     columns: Columns, options: DataOptions, known: Kinds | None
 ) -> tuple[ItemFacts, list[str]]:
-    columns = _without_copies(columns)
+    columns = one_row_an_item(columns, options.item_kinds if known is None else known)
     kinds: dict[str, ColumnKind] = {}
     names = sorted(r.removeprefix(COLUMN) for r in columns.values if r.startswith(COLUMN))
     for name in names if known is None else known:
@@ -170,23 +194,6 @@ def _facts(
         raise InputError(f"{columns.source} has no column that describes its items")
     values = {COLUMN + name: cleaned(columns, COLUMN + name, kind) for name, kind in kinds.items()}
     if AVAILABLE in columns.values:
-        values[AVAILABLE] = times_or_null(columns, AVAILABLE)
+        values[AVAILABLE] = times_or_null(columns, AVAILABLE, options.timezone)
     table = pa.table({ID: columns.values["item"]} | values).sort_by(ID)
     return ItemFacts(table, kinds), [name for name in names if name not in kinds]
-
-
-def _without_copies(columns: Columns) -> Columns:
-    """An item may come twice, but only with the same values."""
-    ids = columns.values["item"].to_pandas()
-    if not (twice := ids.duplicated(keep=False).to_numpy()).any():
-        return columns
-    rows = columns.keep(twice)
-    text = pd.DataFrame(
-        {role: list(map(repr, each.to_pylist())) for role, each in rows.values.items()}
-    )
-    differs = (text["item"].duplicated() & ~text.duplicated()).to_numpy()
-    first = rows.row_numbers[(text["item"] == text["item"][differs.argmax()]).argmax()]
-    rows.refuse(
-        "item", differs, f"is also in {rows.row_word} {first}, with other values. Keep one."
-    )
-    return columns.keep(~ids.duplicated().to_numpy())

@@ -10,23 +10,29 @@ import pyarrow as pa
 
 from raysbr.data.reading.columns import Assign, Columns, refuse_past
 from raysbr.data.reading.files import File, numbered_lines, open_text
+from raysbr.data.reading.roles import USUAL_NAMES, plain
 from raysbr.errors import InputError
 
 KEY_SEARCH_RECORDS, SAMPLE_RECORDS, BATCH_RECORDS = 10_000, 100, 50_000
 DEEPEST = 8
+ID_NAMES = (*USUAL_NAMES["item"].split(), "id")
+VALUES = "attributes"  # the column of values that have no name of their own
 Path = tuple[str, ...]
 Numbered = tuple[int, dict[str, Any]]
 # Numbers stay text, so that long ids keep every digit.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
-def read_json(file: File, assign: Assign, most_rows: float) -> Columns:
+def read_json(file: File, assign: Assign, most_rows: float, key: str | None = None) -> Columns:
+    """With a `key`, the file may also be one object, whose keys are that column's values."""
     with open_text(file) as text:
         is_array = text.read(4096).lstrip("\ufeff \t\r\n").startswith("[")
     with open_text(file) as text:
         records, word = (
             (_of_array(text, file), "object") if is_array else (_of_lines(text, file), "line")
         )
+        if key and not is_array and (keyed := _of_keys(file, key)):
+            records, word, is_array = enumerate(keyed, start=1), "entry", True
         head = list(islice(records, KEY_SEARCH_RECORDS))
         if not head:
             raise InputError(f"{file} is empty")
@@ -73,6 +79,22 @@ def _of_array(text: IO[str], file: File) -> Iterator[Numbered]:
     if not isinstance(records, list) or not all(isinstance(each, dict) for each in records):
         raise InputError(f"{file} is not one whole JSON array of objects")
     return enumerate(records, start=1)
+
+
+def _of_keys(file: File, key: str) -> list[dict[str, Any]]:
+    """No rows for JSON Lines, whose single line may be one object too, but then names the ids."""
+    with open_text(file) as text:
+        first = text.readline()
+        following = text.read(4096)
+        if following.strip() and isinstance(_decoded(first), dict):
+            return []
+        whole = _decoded(first + following + text.read())
+    if not isinstance(whole, dict) or any(plain(name) in ID_NAMES for name in whole):
+        return []
+    return [
+        {key: name} | (value if isinstance(value, dict) else {VALUES: value})
+        for name, value in whole.items()
+    ]
 
 
 def _paths(value: Any, path: Path = ()) -> Iterator[Path]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
 from raysbr.data.reading import workbooks
+from raysbr.data.reading.arrow_tables import as_frame, leaves
 from raysbr.data.reading.columns import Assign, Columns, refuse_past
 from raysbr.data.reading.delimited import Layout, read_rows
 from raysbr.data.reading.files import MAX_EXPANSION, File, open_bytes, open_text
@@ -26,6 +26,7 @@ class Wanted:
     layout: Callable[[File], Layout]  # of delimited text, whose header must first be found
     format: str | None = None
     most_rows: float = math.inf
+    key: str | None = None  # the column that the keys make, if one JSON object may hold the rows
 
 
 def read_file(file: File, wanted: Wanted) -> Columns:
@@ -38,7 +39,7 @@ def read_file(file: File, wanted: Wanted) -> Columns:
     with open_text(file) as text:
         is_json = text.read(4096).lstrip("\ufeff[ \t\r\n").startswith("{")
     if wanted.format == "jsonl" or (not wanted.format and is_json):
-        return read_json(file, wanted.assign, wanted.most_rows)
+        return read_json(file, wanted.assign, wanted.most_rows, wanted.key)
     return read_rows(file, wanted.layout(file), wanted.most_rows)
 
 
@@ -64,7 +65,9 @@ def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Columns:
         frame = frame.reset_index(allow_duplicates=True)
     series: list[pd.Series] = []
     for _, column in frame.items():
-        if isinstance(column.iloc[0], dict):
+        if _holds_lists_of_objects(column):
+            series += [each for _, each in as_frame(_as_table(column)).items()]
+        elif isinstance(column.iloc[0], dict):
             nested = pd.json_normalize([each if isinstance(each, dict) else {} for each in column])
             series += [each.rename(f"{column.name}.{name}") for name, each in nested.items()]
         else:
@@ -76,6 +79,19 @@ def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Columns:
     values = {role: _from_series(series[index], source) for role, index in roles.items()}
     names = {role: header[index] for role, index in roles.items()}
     return Columns(source, "DataFrame", header, names, values, np.arange(len(frame)), "position")
+
+
+def _holds_lists_of_objects(column: pd.Series) -> bool:
+    cells = (cell for cell in column.iloc[:SAMPLE_ROWS] if isinstance(cell, list | np.ndarray))
+    return any(len(cell) and isinstance(cell[0], dict) for cell in cells)
+
+
+def _as_table(column: pd.Series) -> pa.Table:
+    try:
+        return pa.table({str(column.name): pa.array(column, from_pandas=True)})
+    except (pa.ArrowException, OverflowError):
+        # Its objects differ in their types. As text it is still a column that can go unused.
+        return pa.table({str(column.name): column.astype(str).to_list()})
 
 
 def _sample(columns: Sequence[Sequence[object]]) -> list[list[str]]:
@@ -124,36 +140,20 @@ def _read_parquet(path: File, wanted: Wanted) -> Columns:
             first = next(file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
             if first is None:
                 raise InputError(f"{path} has columns but no rows")
-            leaves = [
+            found = [
                 (top, *leaf)
                 for top, column in zip(first.column_names, first.columns, strict=True)
-                for leaf in _leaves(top, column)
+                for leaf in leaves(top, column)
             ]
-            header = [name for _, name, _ in leaves]
+            header = [name for _, name, _ in found]
             roles = wanted.assign(
-                str(path), header, _sample([list(column) for *_, column in leaves])
+                str(path), header, _sample([list(column) for *_, column in found])
             )
-            tops = list(dict.fromkeys(leaves[index][0] for index in roles.values()))
+            tops = list(dict.fromkeys(found[index][0] for index in roles.values()))
             table = file.read(tops, use_threads=False)
-            read = dict(leaf for top in tops for leaf in _leaves(top, table[top]))
+            read = dict(leaf for top in tops for leaf in leaves(top, table[top]))
         except pa.ArrowException as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from None
     names = {role: header[index] for role, index in roles.items()}
     values = {role: read[name] for role, name in names.items()}
     return Columns(str(path), "Parquet", header, names, values, np.arange(len(table)) + 1, "row")
-
-
-def _leaves(name: str, column: pa.Array | pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
-    """A struct is a column for each field, and a list of structs a list for each."""
-    if pa.types.is_struct(column.type):
-        fields = zip(column.type, column.flatten(), strict=True)
-        return [leaf for field, each in fields for leaf in _leaves(f"{name}.{field.name}", each)]
-    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    if not pa.types.is_struct(getattr(column.type, "value_type", pa.null())):
-        return [(name, column)]
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    ends = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
-    return [
-        (inner, pa.chunked_array([pa.ListArray.from_arrays(ends, each.combine_chunks())]))
-        for inner, each in _leaves(name, pc.list_flatten(column))
-    ]

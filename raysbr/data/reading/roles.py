@@ -19,7 +19,7 @@ USUAL_NAMES = {
     "prefix": "itemidlist previtems prefix itemlist itemids itemseq itemsequence items productids",
     "time": "timestamp ts eventtimestamp eventtime datetime unixreviewtime unixtime time "
     "timestampms clicktime createdat eventdate date timems tsms eventts clicktimestamp "
-    "invoicedate tdat timestamps",
+    "invoicedate tdat timestamps tslist timestamplist timelist",
     "order": "sequence seq seqno sequencenumber clickorder eventorder eventindex hitnumber step "
     "position pos order",
     "domain": "domain",
@@ -29,9 +29,12 @@ USUAL_NAMES = {
 }
 NO_ID = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-1", "anonymous", "guest")
 SPARE, MOST_SPARES = "spare", 4  # unused columns that may order events with equal times
+PARAMETER = "parameter"  # the names in a list of named values, one of which is the session id
+SESSION_PARAMETER = "ga_session_id"
 TIME_WORD = re.compile(r"timestamp|datetime|^(time|date)|(date|_at|_ts)$", re.I)
 OFFSET_WORD = re.compile(r"timeframe|offset|elapsed|since|into|in_?session", re.I)
 _TIME_VALUE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}|1\d{9}(\d{3})?([.,]\d+)?$")
+_OF_ANOTHER_ROW = re.compile(r"prev|last|next|first|parent|refer|source|orig|related|seller", re.I)
 _OF_A_WHOLE_SESSION = re.compile(r"session|visit|start|begin|first|sign|regist|birth|join", re.I)
 _HINTS = {
     "item": r"item|prod|^art|sku|code|goods|page|url",
@@ -71,6 +74,12 @@ def recognise(header: Sequence[str], options: DataOptions) -> dict[str, int]:
         free = [loose[n] for n in names if n in loose and loose[n] not in found.values()]
         if free and getattr(options, f"{role}_column") is None:
             found[role] = free[0]
+    for role in ("item", "session", "user"):
+        is_needed = role != "user" or "session" not in found
+        if is_needed and not {role, "prefix"} & found.keys():
+            ending = [i for i in _ending_in_a_name(header, role) if i not in found.values()]
+            if len(ending) == 1 and getattr(options, f"{role}_column") is None:
+                found[role] = ending[0]
     if "prefix" in found and "item" not in found:
         targets = [loose[name] for name in ("target", "label", "next") if name in loose]
         found["item"] = targets[0] if targets else found.pop("prefix")
@@ -86,6 +95,25 @@ def recognise(header: Sequence[str], options: DataOptions) -> dict[str, int]:
         elif {"date", "eventdate"} & set(loose):
             found["date"] = loose.get("date", loose.get("eventdate", 0))
     return found
+
+
+def _ending_in_a_name(header: Sequence[str], role: str) -> list[int]:
+    """The places of names such as `click_article_id`, whose last words are a usual id's name."""
+    usual = {name for name in USUAL_NAMES[role].split() if name.endswith("id") and len(name) > 4}
+    places = []
+    for index, name in enumerate(header):
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+        ends_so = any("".join(words[start:]).lower() in usual for start in range(1, len(words)))
+        if ends_so and not _OF_ANOTHER_ROW.search(name):
+            places.append(index)
+    return places
+
+
+def candidates_for(role: str, header: Sequence[str]) -> list[int]:
+    """The places of all columns that may have this role, the likeliest first."""
+    loose = by_plain_name(header)
+    usual = [loose[name] for name in USUAL_NAMES[role].split() if name in loose]
+    return list(dict.fromkeys(usual + _ending_in_a_name(header, role)))
 
 
 def chosen_columns(options: DataOptions) -> dict[str, str]:
@@ -111,6 +139,8 @@ def assign_roles(
     values = [[row[i] for row in sample if len(row) >= len(header)] for i in range(len(header))]
     if "user" in found and options.user_column is None:
         found["user"] = _fullest_user_column(header, found, values)
+    if "session" not in found and options.session_column is None:
+        found |= _session_among_parameters(header, values)
     unused = {i: name for i, name in enumerate(header) if name and i not in found.values()}
     for role, name in chosen_columns(options).items():
         if role not in found and role != "rating":
@@ -135,10 +165,18 @@ def assign_roles(
 
 def _fullest_user_column(header: Sequence[str], found: dict[str, int], values: Sample) -> int:
     """Many exports have a mostly empty id for signed-in users, beside one for every visitor."""
-    loose, others = by_plain_name(header), {i for role, i in found.items() if role != "user"}
-    named = [loose[name] for name in USUAL_NAMES["user"].split() if name in loose]
+    named, others = candidates_for("user", header), {i for r, i in found.items() if r != "user"}
     full = (i for i in named if i not in others and not any(map(_is_no_id, values[i])))
     return next(full, found["user"])
+
+
+def _session_among_parameters(header: Sequence[str], values: Sample) -> dict[str, int]:
+    """Google Analytics 4 exports each event's parameters as a list of keys and values."""
+    for index, name in enumerate(header):
+        numbers = f"{name.removesuffix('.key')}.value.int_value"
+        if numbers in header and any(SESSION_PARAMETER in cell for cell in values[index]):
+            return {PARAMETER: index, "session": header.index(numbers)}
+    return {}
 
 
 def _is_no_id(cell: str) -> bool:
@@ -160,7 +198,7 @@ def _missing(
     problems = []
     if "item" not in found:
         problems.append(f"no item column: name it with --item-column.{likeliest('item')}")
-    holds_lists = "item" in found and any(cell[:1] == "[" for cell in values[found["item"]][:1])
+    holds_lists = "item" in found and _is_list(values[found["item"]])
     if not ({"session", "user"} & found.keys() or holds_lists or suffice(header, found)):
         flags = "--session-column or --user-column"
         problems.append(f"no session or user column: name it with {flags}.{likeliest('session')}")
@@ -187,7 +225,7 @@ def _time_doubt(unused: dict[int, str], values: Sample) -> str | None:
             f"no time of each event: {_with_examples(timed, values)} seems to belong to a whole "
             f"session or user. Say {otherwise}."
         )
-    best = max(own, key=lambda i: (_has_times(values[i]), len(set(values[i]))))
+    best = max(own, key=lambda i: (_is_list(values[i]), _has_times(values[i]), len(set(values[i]))))
     example = f", such as {values[best][0]!r:.40}" if values[best] else ""
     return (
         f"no known time column, but {timed[best]!r} may be the time of each event{example}. "
@@ -195,7 +233,13 @@ def _time_doubt(unused: dict[int, str], values: Sample) -> str | None:
     )
 
 
+def _is_list(cells: Sequence[str]) -> bool:
+    return bool(cells) and cells[0].startswith("[")
+
+
 def _has_times(cells: Sequence[str]) -> bool:
+    if _is_list(cells):
+        cells = re.findall(r"[^][,'\"]+", cells[0])
     return bool(cells and _TIME_VALUE.match(cells[0].strip()))
 
 

@@ -1,6 +1,7 @@
 """Every source of a data set, read into one table of events."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -13,16 +14,18 @@ import pyarrow as pa
 from raysbr.data.dataset import Period
 from raysbr.data.options import DataOptions
 from raysbr.data.reading.cleaning import Part, clean
-from raysbr.data.reading.files import find_parts
+from raysbr.data.reading.columns import Columns
+from raysbr.data.reading.files import File, find_parts
 from raysbr.data.reading.log_layouts import log_layout
 from raysbr.data.reading.readers import Wanted, read_file, read_frame
-from raysbr.data.reading.roles import assign_roles
+from raysbr.data.reading.roles import assign_roles, chosen_columns, plain, recognise
 from raysbr.data.reading.shapes import read_sequences
-from raysbr.data.reading.times import ASSUMED_SECONDS, WITH_OFFSET, WITHOUT_OFFSET
+from raysbr.data.reading.times import ASSUMED_SECONDS, WITH_OFFSET, WITH_ZONE, WITHOUT_OFFSET
 from raysbr.data.summary import SummaryDraft
 from raysbr.errors import InputError
 
 Source: TypeAlias = str | pd.DataFrame
+FOLDER_ROLES = ("event", "domain", "time", "clicked")
 PARTS_HINT = "For parts of one log, give --data once, with a folder or a quoted glob."
 
 
@@ -58,6 +61,8 @@ def read_sources(
         draft.facts["detected"]["day_first"] = orders.pop() if len(orders) == 1 else None
     if options.time_format and not any(part.description["time"] for part in parts):
         draft.notes.append("The data has no times, so --time-format has no effect.")
+    if options.timezone and not any(part.description["time"] == WITH_ZONE for part in parts):
+        draft.notes.append("The log has no dates without an offset, so --timezone changes none.")
     if options.format and not all(isinstance(source, str) for source in training):
         draft.notes.append("A DataFrame has no file format, so that option has no effect on it.")
     if skipped := sum(part.skipped for part in parts):
@@ -72,12 +77,34 @@ def read_sources(
 
 
 def _read_parts(source: Source, label: str, options: DataOptions) -> list[Part]:
-    assign, layout = partial(assign_roles, options=options), partial(log_layout, options=options)
-    wanted = Wanted(assign, layout, options.format)
     if not isinstance(source, str):
-        return [clean(read_frame(source, label, wanted), options)]
-    read = read_sequences if options.format == "sequences" else partial(read_file, wanted=wanted)
-    return [clean(read(file), options) for file in find_parts(source, options.encoding)]
+        return [clean(read_frame(source, label, _wanted(options)), options)]
+    parts = find_parts(source, options.encoding)
+    return [clean(_read_part(file, options), options) for file in parts]
+
+
+def _wanted(options: DataOptions) -> Wanted:
+    assign, layout = partial(assign_roles, options=options), partial(log_layout, options=options)
+    return Wanted(assign, layout, options.format)
+
+
+def _read_part(file: File, options: DataOptions) -> Columns:
+    """A folder such as `event_type=cart` is a column that has this value in all rows below it."""
+    if options.format == "sequences":
+        return read_sequences(file)
+    keys = list(file.folder_values)
+    given = {r: keys[i] for r, i in recognise(keys, options).items() if r in FOLDER_ROLES}
+    flagged = {f"{role}_column": "none" for role in given.keys() & chosen_columns(options).keys()}
+    columns = read_file(file, _wanted(options.model_copy(update=flagged)))
+    if "time" in given and "time" in columns.values and plain(given["time"]).endswith("date"):
+        given["date"] = given["time"]  # The file may have only the time of day.
+    given = {role: key for role, key in given.items() if role not in columns.values}
+    rows, text = len(columns.row_numbers), partial(pa.scalar, type=pa.string())
+    values = {
+        role: pa.chunked_array([pa.repeat(text(file.folder_values[key]), rows)])
+        for role, key in given.items()
+    }
+    return replace(columns, values=columns.values | values, names=columns.names | given)
 
 
 def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -> None:
@@ -104,7 +131,7 @@ def _check_agreement(parts: list[Part], options: DataOptions, two_files: bool) -
     if WITH_OFFSET in readings and WITHOUT_OFFSET in readings:
         raise InputError(
             f"Times in {readings[WITH_OFFSET]} have a UTC offset and those in "
-            f"{readings[WITHOUT_OFFSET]} have none, so they cannot be compared"
+            f"{readings[WITHOUT_OFFSET]} have none, so they cannot be compared. Give --timezone"
         )
 
 

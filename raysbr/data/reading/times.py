@@ -16,6 +16,7 @@ from raysbr.data.reading.columns import Columns, matches
 Times = NDArray[np.int64]
 
 WITH_OFFSET, WITHOUT_OFFSET = "dates with a UTC offset", "dates without an offset, taken as UTC"
+WITH_ZONE = "dates in the zone of --timezone"
 ASSUMED_SECONDS = "small numbers, taken as seconds"
 SMALL_SECONDS = 1e8  # Up to here, a number of seconds is more likely an offset than a date in 1973.
 UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -39,6 +40,9 @@ _NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
 _GROUP = r"[,.' \x{a0}\x{202f}\x{2019}]"
 _GROUPED = rf"^\d{{1,3}}({_GROUP}\d{{3}}){{3}}(({_GROUP}\d{{3}})*|[.,]\d+)$"
 _YEAR_LAST = r"^(\d\d?)[/.-] ?(\d\d?)[/.-] ?(\d{4})\b,?"
+_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_NAMED_DATE = rf"(?i)^(\w+,? )?(\d\d?\w*[ .-]+)?{_MONTH_NAME}[ -](\d\d?\w*,? )?\d{{4}}($|,? \d)"
+_YEAR_FIRST = r"^\d{4}[/.-]\d\d?[/.-]\d|^\d{8}T"
 _OFFSET = r"(?i)\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$"
 _HINT = "Give --time-format: s, ms, us, ns, excel, or a pattern such as '%d/%m/%Y %H:%M'."
 
@@ -63,6 +67,11 @@ def parse_times(
         "time", (times < -_LATEST // 5) | (times >= _LATEST), f"is out of range. {_HINT}"
     )
     return times, reading
+
+
+def are_dates(text: pa.ChunkedArray) -> bool:
+    """Whether a column that might hold anything is one of dates that `parse_times` reads."""
+    return bool(matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_DATE}").all())
 
 
 def _mostly_numbers(text: pa.ChunkedArray) -> bool:
@@ -181,7 +190,7 @@ def _from_dates(columns: Columns, day_first: bool | None) -> tuple[Times, str]:
         text = pc.replace_substring_regex(
             text, _YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2"
         )
-    whole_date = r"^\d{4}[/.-]\d\d?[/.-]\d|^\d{8}T|[A-Za-z]{3}.*\b\d{4}\b"
+    whole_date = rf"{_YEAR_FIRST}|[A-Za-z]{{3}}.*\b\d{{4}}\b"
     columns.refuse("time", ~matches(text, whole_date), f"is not a time with a full date. {_HINT}")
     # The general parser would quietly read 2024-13-01 as 13 January.
     columns.refuse("time", matches(text, r"^\d{4}[/.-](1[3-9]|[2-9]\d)"), "has no valid month")
