@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -59,6 +60,7 @@ def _run_job(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.chdir(Path.home())  # Beside results in S3, the cache and MLflow's store lie in ~/runs.
     if len(sys.argv) > 1:
         run_as_program(partial(_run_job, Path(sys.argv[1])))
     else:

@@ -49,9 +49,10 @@ def parts_of(out: Folder, name: str) -> list[str]:
     found = []
     for each in out.names():
         if each == name or each.startswith(f"{name}-"):
-            manifest = read_manifest(out / each)
-            if manifest and name in (each, manifest.suite):
-                found.append(each)
+            with suppress(InputError):  # Whoever opens it by its name is told what is wrong.
+                manifest = read_manifest(out / each)
+                if manifest and name in (each, manifest.suite):
+                    found.append(each)
     return found
 
 

@@ -1,6 +1,7 @@
 """What the head does for a client. Each public method is a call, whose values are JSON."""
 
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -135,7 +136,8 @@ class Head:
         self._await_start(name)
         names = self._experiments(name) if name else []
         manifests = [Experiment.open(self._out, each).manifest for each in names]
-        store = Store.choose(manifests[0].tracking_uri if manifests else None, self._results)
+        uri = manifests[0].tracking_uri if manifests else os.environ.get("MLFLOW_TRACKING_URI")
+        store = Store.choose(uri, self._results)
         links: dict[str, str] = {}
         address = store.ui_address(port)
         if manifests and (experiment_id := store.experiment_with_views(manifests[0].tracked_as)):

@@ -113,7 +113,13 @@ def with_shown(clicks, name, no, yes):
 
 
 @pytest.mark.parametrize(
-    ("name", "no", "yes"), [("is_click", 0, 1), ("Clicked", False, True), ("click", 0.0, 2.0)]
+    ("name", "no", "yes"),
+    [
+        ("is_click", 0, 1),
+        ("Clicked", False, True),
+        ("click", 0.0, 2.0),
+        ("click", "0.00E+00", "1E+00"),
+    ],
 )
 def test_rows_that_were_not_clicked_are_left_out(name, no, yes, clicks, load):
     dataset = load(with_shown(clicks, name, no, yes))

@@ -10,6 +10,7 @@ import pytest
 
 import raysbr
 from devtools.processes import ROOT, trials_in
+from devtools.services import s3_server
 from raysbr.errors import InputError
 from raysbr.record.experiment import Experiment
 from raysbr.record.folder import Folder
@@ -130,6 +131,20 @@ def test_a_record_that_only_the_cluster_has_is_continued_and_built_on(cli, clust
     assert succeed(cli, "sweep", "--name", "s", "--trials", 4)["trials"] == 4
     message = refusal(cli, "sweep", "--name", "s", "--seed", 1)
     assert message.count("--seed was 0 and is now 1") == 1
+
+
+@pytest.mark.slow
+def test_a_cluster_with_its_results_and_the_log_in_s3(cli, cluster, log):
+    with s3_server():
+        cluster.out = "s3://bucket/results"
+        Folder.at("s3://bucket").write("log.csv", Path("log.csv").read_bytes())
+        result = succeed(cli, *SWEEP, "--data", "s3://bucket/log.csv", "--trials", 2)
+        assert (cluster.sent, list(Path("runs/cache").iterdir())) == ([], [])
+        assert trials_in(cluster.out, "s") == trials_in("runs", "s")
+        shared = succeed(cli, "sweep", "--name", "s", "--out", cluster.out)
+    assert shared["best"]["model"].startswith("s3://bucket/results/s/")
+    assert result["best"]["model"].startswith(f"{Path.cwd()}/runs/s/")
+    assert cli("recommend", "s", "1")[0] == 0
 
 
 def test_nothing_local_is_overwritten(cli, cluster, log):

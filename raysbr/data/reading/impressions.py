@@ -11,8 +11,9 @@ from raysbr.data.reading.columns import Columns, is_empty, matches
 from raysbr.data.reading.roles import plain
 from raysbr.errors import InputError
 
-NO, YES = r"(?i)^(0([.,]0+)?|-1([.,]0+)?|false|no|f|n)$", r"(?i)^(1([.,]0+)?|true|yes|t|y)$"
-COUNT = r"^[1-9]\d*([.,]0+)?$"
+_WHOLE = r"([.,]0*)?(e[+-]?0+)?"  # as spreadsheets and floats may spell a whole number
+NO, YES = rf"(?i)^((0|-1){_WHOLE}|false|no|f|n)$", rf"(?i)^(1{_WHOLE}|true|yes|t|y)$"
+COUNT = rf"(?i)^[1-9]\d*{_WHOLE}$"
 
 
 def only_clicks(columns: Columns, options: DataOptions) -> Columns:
