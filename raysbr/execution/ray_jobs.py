@@ -76,5 +76,5 @@ def _errors() -> Iterator[None]:
     except (OSError, RuntimeError, ValueError) as error:
         cause = describe(error).partition("\n")[0]
         raise RunError(
-            f"Ray's job server on the head failed ({cause}). `ray status` there says whether Ray runs"
+            f"Ray's job server on the head failed ({cause}). Is Ray running there?"
         ) from None
