@@ -40,12 +40,7 @@ if TYPE_CHECKING:
     from raysbr.experiments.suites import Suite
     from raysbr.planning.request import Request
 
-Detach = Annotated[
-    bool,
-    typer.Option(
-        "--detach", help="With --cluster, start the job and return.", rich_help_panel="Compute"
-    ),
-]
+Detach = Annotated[bool, typer.Option("--detach", help="With --cluster, start the job and return.")]
 
 
 @with_flags

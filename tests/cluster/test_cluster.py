@@ -9,7 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
-from itertools import takewhile
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -50,8 +50,16 @@ class Cluster:
         return self.laptop.run(f"{IN_CHECKOUT}; {commands}", timeout=900, **options)
 
     def start_on_laptop(self, command, **options):
-        shell = self.laptop.shell(f"{IN_CHECKOUT}; exec {command}")
+        """Tests that run in a shell's background would hand down that Ctrl-C is ignored."""
+        shell = self.laptop.shell(f"{IN_CHECKOUT}; exec env --default-signal=INT {command}")
         return background(*shell, stdin=subprocess.DEVNULL, **options)
+
+    @contextmanager
+    def printing(self, command):
+        """Yields the laptop's process, and a function that gives all that it has printed."""
+        file = self.laptop.home / "printed"
+        with file.open("w") as out, self.start_on_laptop(command, stdout=out, stderr=out) as shell:
+            yield shell, file.read_text
 
     def follow(self, step):
         """Runs the guide's block that has these words."""
@@ -134,8 +142,8 @@ def test_the_guide_with_ddp_across_both_hosts(cluster):
     printed = cluster.follow("raysbr fetch").stdout
     assert re.search(r"night +finished +2/2", printed)
     assert "[2/2] dcmi-0001 " in printed and "night is not running" in printed
-    with cluster.start_on_laptop(script(GUIDE, "raysbr ui"), stdout=subprocess.PIPE) as ui:
-        link = next(line for line in ui.stdout if line.startswith("Trials:")).split()[1]
+    with cluster.printing(script(GUIDE, "raysbr ui")) as (_, shown):
+        link = wait_for(lambda: re.search(r"Trials: +(\S+)\n", shown()))[1]
         fetch = f"import requests; print(requests.get('{link}').status_code)"
         assert cluster.laptop.run(f'python -c "{fetch}"').stdout == "200\n"
 
@@ -157,13 +165,14 @@ def test_a_sweep_outlives_its_client_shares_the_cluster_and_outlives_a_host(clus
     begun = {trial.id: trial.epochs for trial in trials_in(cluster.shared, "job")}
 
     second = "raysbr sweep pop --data food.csv --name second --cluster cluster.yaml"
-    with cluster.start_on_laptop(second, stderr=subprocess.PIPE) as shell:
-        shown = list(takewhile(lambda line: not line.startswith("Queued"), shell.stderr))
-        assert not any(line.startswith("Sending") for line in shown), "it has had this log"
+    with cluster.printing(second) as (shell, shown):
+        wait_for(lambda: "Queued: it waits for workers" in shown())
         [client] = psutil.Process(shell.pid).children()
         client.send_signal(signal.SIGINT)
-        assert "`raysbr stop second --cluster cluster.yaml` stops it" in shell.stderr.read()
-        assert shell.wait() == 130
+        assert shell.wait(60) == 130
+    assert "`raysbr stop second --cluster cluster.yaml` stops it" in shown()
+    assert "Sending" not in shown(), "the head has had this log"
+    wait_for(lambda: cluster.driver("second")["activity"]["waits_for"])
     status = cluster.on_laptop("raysbr status --cluster cluster.yaml").stdout
     assert re.search(r"second is queued.*\n  It waits for workers, which other sweeps", status)
     assert re.search(r"faulty-000\d on worker \(cpu\), epoch 2, validation", status)
