@@ -1,7 +1,7 @@
 """How a sweep's driver bears kills, and many trials:
 
 python -m benchmarks.driver kills [--count 20]
-python -m benchmarks.driver workers --data FOLDER_WITH_TRAIN_AND_TEST_TSV
+python -m benchmarks.driver workers --data FOLDER_OF_A_READY_MADE_SPLIT
 python -m benchmarks.driver scale [--count 1000]
 """
 
@@ -72,7 +72,7 @@ def workers(folder: Path) -> None:
     """Every worker is killed every 20 seconds, though an epoch may take longer."""
     with tempfile.TemporaryDirectory() as out:
         command = [*RAYSBR, "sweep", "srgtm", "--out", out, "--name", "s", "--trials", 2]
-        command += ["--data", folder / "train.tsv", "--test-data", folder / "test.tsv"]
+        command += ["--data", folder / "train.*", "--test-data", folder / "test.*"]
         started, killed = time.monotonic(), 0
         with background(*command, "--epochs", 1) as driver:
             while driver.poll() is None:

@@ -95,6 +95,7 @@ class _Running:
     def finish(self) -> Result:
         experiment, plan = self.experiment, self.plan
         _check_outcome(experiment, plan)
+        experiment.tidy()  # A worker may have been killed while it wrote a checkpoint.
         experiment.manifest.finished = True
         experiment.save_manifest()
         result = publish(

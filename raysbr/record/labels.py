@@ -4,21 +4,24 @@ from raysbr.models.registry import short_name
 from raysbr.record.schema import Manifest, Role, SearchPlan, Trial
 from raysbr.settings import value_text
 
+KEYS_IN_A_NAME = 3
+
 
 def searched_keys(plan: SearchPlan, model: str) -> list[str]:
     """The explored keys first."""
     return list(dict.fromkeys([*plan.explored, *plan.spaces[model].search]))
 
 
-def what_differs(plan: SearchPlan, trial: Trial, most: int = 3) -> str:
+def what_differs(plan: SearchPlan, trial: Trial, most: int | None = None) -> str:
     """The searched keys in which the trial is not at the defaults, as in `fusion=max dim=64`."""
     if trial.role == Role.ENSEMBLE:
         members = [short_name(each["model"]) for each in trial.params.get("members", [])]
         return f"an ensemble of {', '.join(members)}"
     defaults = plan.spaces[trial.model].defaults
     keys = [key for key in searched_keys(plan, trial.model) if trial.params[key] != defaults[key]]
-    # A design's trials share all other settings.
-    shown = [key for key in keys if key in plan.explored] if trial.in_design else keys[:most]
+    shown = keys[: most or KEYS_IN_A_NAME]
+    if trial.in_design and most is None:  # A design's trials share all other settings.
+        shown = [key for key in keys if key in plan.explored]
     words = [f"{key}={value_text(trial.params[key])}" for key in shown]
     if more := len(keys) - len(shown):
         words.append(f"and {more} more" if words else "the settled keys")

@@ -28,6 +28,7 @@ from raysbr.errors import InputError, RunError
 from raysbr.execution.ray_internals import post
 from raysbr.execution.runtime import ray_session
 from raysbr.execution.sharing import Claim
+from raysbr.record.folder import partial_name
 from tests.analysis.by_hand import interval_by_hand
 
 pytestmark = pytest.mark.slow
@@ -83,13 +84,14 @@ def test_a_trial_whose_worker_is_killed_twice_in_one_epoch_ends_as_without(tmp_p
                 wait_for(
                     lambda t=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns != t
                 )
+            checkpoint.with_name(partial_name()).touch()  # as a kill during a write leaves it
             killed.append(kill_workers(psutil.Process().children(recursive=True)))
 
     with ThreadPoolExecutor() as pool:
         killer = pool.submit(kill_twice)
-        result = raysbr.run_sweep(FAULTY, trials=1, parallel=1, out=tmp_path, name="s", **options)
+        raysbr.run_sweep(FAULTY, trials=1, parallel=1, out=tmp_path, name="s", **options)
     killer.result()
-    [trial] = result.experiment.search_trials()
+    [trial] = assert_whole(tmp_path, "s", 1).search_trials()
     assert (killed, trial.status) == ([1, 1], "completed")
     unbroken = raysbr.train_model(FAULTY, out=tmp_path, **options)
     assert trial.curve("mrr_at_20") == [unbroken["validation"]["mrr_at_20"]]
