@@ -11,6 +11,8 @@ from nbclient.exceptions import CellExecutionError
 from devtools.processes import ROOT, assert_whole, trials_in
 
 pytestmark = pytest.mark.slow
+# A short first epoch could otherwise fall between two updates, and no interrupt would come.
+EVERY_UPDATE = "import raysbr.notebook.progress as shown; shown.SECONDS_BETWEEN_UPDATES = 0\n"
 
 
 class Interrupting(NotebookClient):
@@ -35,7 +37,7 @@ def test_the_tour_runs_and_continues_after_an_interrupt(tmp_path, monkeypatch):
         for index, cell in enumerate(tour.cells):
             cell.source = cell.source.replace("trials=8", "trials=4").replace(": 800}", ": 200}")
             if "run_sweep" in cell.source:
-                sweep = cell
+                sweep, cell.source = cell, EVERY_UPDATE + cell.source
                 with pytest.raises(CellExecutionError, match="tour is stopped"):
                     client.execute_cell(cell, index)
                 assert any(trial.epochs for trial in trials_in(tmp_path / "runs", "tour"))
