@@ -101,7 +101,8 @@ def suite(
     from raysbr.remote.running import run_suite_there
     from raysbr.report.suite_page import EMPHASIS
 
-    work = Suite(file, options, _command())
+    with redirect_stdout(sys.stderr):  # It loads users' models, which may print.
+        work = Suite(file, options, _command())
     if detach:
         _detach(work, options, as_json)
         return

@@ -197,3 +197,15 @@ models: [stamp, {model: narm, set: {dim: 4}}]
     assert raysbr.load_result("paper-shop", tmp_path).experiment.manifest.options["settings"] == {
         "dim": 8
     }
+
+
+def test_a_model_that_prints_as_it_loads_leaves_the_json_whole(cli, without_ray):
+    Path("loud.py").write_text(
+        "from raysbr.models.counting.pop import Pop\nprint('loading')\nclass Loud(Pop): ..."
+    )
+    Path("paper.yaml").write_text(
+        "data: {shop: {shop: {sessions: 50}}}\nmodels: ['loud.py:Loud', spop]\ntrials: 1\nseeds: 1"
+    )
+    code, stdout, stderr = cli("suite", "paper.yaml", "--json")
+    assert (code, json.loads(stdout)["parts"]) == (0, ["paper-shop"])
+    assert "loading" in stderr
