@@ -8,15 +8,14 @@ from raysbr.errors import InputError
 from raysbr.record.experiment import (
     BACKUP,
     HEARTBEAT,
-    LOCK,
     MANIFEST,
-    STOP,
     SUITE_RESULT,
     Experiment,
+    is_lasting,
     read_heartbeat,
     read_manifest,
 )
-from raysbr.record.folder import Folder, is_partial
+from raysbr.record.folder import Folder
 from raysbr.record.lock import DriverLock
 
 
@@ -36,7 +35,7 @@ class Lineage(BaseModel):
 
 def obstacle(source: Folder, target: Folder) -> str | None:
     """Why a copy of `source`, which may be a suite's own folder, must not go to `target`."""
-    held = [n for n in target.names() if n not in (HEARTBEAT, STOP, LOCK) and not is_partial(n)]
+    held = any(map(is_lasting, target.names()))
     if not held or (source.has(SUITE_RESULT) and target.has(SUITE_RESULT)):
         return None
     theirs, ours = Lineage.of(source), Lineage.of(target)
@@ -54,11 +53,10 @@ def take_snapshot(source: Folder, target: Folder) -> None:
 
 def install(snapshot: Folder, target: Folder) -> None:
     """If it is interrupted, the target is still a copy that the next call completes."""
+    _refuse_obstacle(snapshot, target)  # before the lock leaves its files in a stranger's folder
     if snapshot.has(SUITE_RESULT):
-        _refuse_obstacle(snapshot, target)
         _copy(snapshot, target, [SUITE_RESULT, *snapshot.files()])
         return
-    _refuse_obstacle(snapshot, target)  # before the lock leaves its files in a stranger's folder
     with DriverLock(target, trains=False):
         _refuse_obstacle(snapshot, target)
         _copy(snapshot, target, [MANIFEST, *sorted(snapshot.files(), key=_is_index)])
@@ -77,8 +75,7 @@ def _is_index(name: str) -> bool:
 
 def _copy(source: Folder, target: Folder, names: list[str]) -> None:
     for name in dict.fromkeys(names):
-        is_own = name not in (HEARTBEAT, STOP, LOCK) and not is_partial(name.rpartition("/")[2])
-        if is_own and (content := source.read(name)) is not None:
+        if is_lasting(name) and (content := source.read(name)) is not None:
             target.write(name, content)
 
 

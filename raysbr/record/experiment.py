@@ -308,9 +308,14 @@ def read_manifest(folder: Folder) -> Manifest | None:
     return manifest or _manifest_from_backup(folder)
 
 
+def is_lasting(name: str) -> bool:
+    """Whether a file is more than a driver's sign of life, or what an interrupted write left."""
+    return name not in (HEARTBEAT, STOP, LOCK) and not is_partial(name.rpartition("/")[2])
+
+
 def refuse_foreign(folder: Folder) -> None:
     """A new experiment takes only a folder that holds nothing, or what a killed start left."""
-    foreign = [n for n in folder.names() if n not in (HEARTBEAT, STOP, LOCK) and not is_partial(n)]
+    foreign = list(filter(is_lasting, folder.names()))
     if foreign and read_manifest(folder) is None:
         raise InputError(
             f"{folder} holds {foreign[0]!r} but no {MANIFEST}, so it is not an experiment that can "
